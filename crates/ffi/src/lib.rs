@@ -1,0 +1,17 @@
+//! The exported symbols of `libtidemalloc.so` and `libtidemalloc.a`.
+//!
+//! They are a crate of their own so that Rust programs and test binaries that use the allocator
+//! do not replace the process's `malloc`.
+
+#![no_std]
+
+// `cargo test` forces unwinding, which needs std's runtime.
+#[cfg(panic = "unwind")]
+extern crate std;
+
+#[cfg(all(panic = "abort", not(test)))]
+mod runtime;
+
+// Without this the library would record no dependency on libc.
+#[link(name = "c")]
+unsafe extern "C" {}
