@@ -1,0 +1,23 @@
+//! The subcommands. Each module has an `Arguments` type and a `run` function.
+
+mod completions;
+mod run;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Run(run::Arguments),
+    Completions(completions::Arguments),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(arguments) => run::run(arguments),
+            Self::Completions(arguments) => completions::run(arguments),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! `tidemalloc run`.
+
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::launch::Launch;
+
+/// Run a program on tidemalloc
+///
+/// The program takes this command's place, so it keeps the process id, receives signals directly
+/// and gives its own exit status. The programs that it starts run on tidemalloc too.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tidemalloc run -- redis-server --port 7000")]
+pub struct Arguments {
+    #[command(flatten)]
+    launch: Launch,
+}
+
+pub fn run(Arguments { launch }: Arguments) -> Result<ExitCode> {
+    Err(launch.cannot_run(launch.command()?.exec()))
+}

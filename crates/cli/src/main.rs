@@ -1,0 +1,22 @@
+//! The `tidemalloc` command.
+
+mod commands;
+mod exit;
+mod launch;
+mod library;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Run, examine and compare programs on the tidemalloc allocator.
+#[derive(Parser)]
+#[command(name = "tidemalloc", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|error| exit::report(&error))
+}
