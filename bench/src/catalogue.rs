@@ -1,0 +1,145 @@
+//! Every workload. A new one is a source file in `workloads/` and a line here; the part of its
+//! name before the slash is its group, and each group gets a table.
+
+use crate::workload::{Linkage, Probe, Workload, built, installed};
+
+pub fn all() -> Vec<Workload> {
+    [real(), service(), micro(), behaviour(), growth(), scaling()].concat()
+}
+
+fn real() -> Vec<Workload> {
+    vec![
+        installed("real/python", "python3 documents.py")
+            .env("PYTHONMALLOC", "malloc")
+            .env("PYTHONHASHSEED", "1"),
+        installed("real/perl", "perl access-log.pl").env("PERL_HASH_SEED", "1"),
+        installed("real/lua", "lua5.4 trees.lua"),
+        installed("real/ruby", "ruby reports.rb"),
+        installed("real/g++", "g++ -O1 -S -o - compile-me.cpp"),
+        installed("real/sqlite", "sqlite3 -bail -init orders.sql :memory:"),
+        installed("real/jq", "jq --null-input --from-file events.jq"),
+    ]
+}
+
+fn service() -> Vec<Workload> {
+    let sizes = |name: &str, source: &str, small: &str, large: &str| {
+        [("small", small), ("large", large)].map(|(size, arguments)| {
+            built(&format!("service/{name}-{size}"), &format!("{source} {arguments}"))
+        })
+    };
+    [
+        sizes("aged-lists", "aged-lists.cpp", "200000 8", "1000000 5"),
+        sizes("messages", "messages.c", "6000000 1024", "24000000 2048"),
+        sizes("growing-buffers", "growing-buffers.c", "16 10", "64 10"),
+        sizes(
+            "big-buffers",
+            "replacement.c",
+            "1 16 700 131072 16777216",
+            "1 64 3500 131072 16777216",
+        ),
+        sizes("mixed-sizes", "replacement.c", "2 1000 250000 16 131072", "2 8000 750000 16 131072"),
+        sizes("many-threads", "replacement.c", "64 500 100000 16 4096", "64 4000 350000 16 4096"),
+        sizes("phases", "phases.c", "24 2", "96 2"),
+        sizes("pool-turns", "pool-turns.c", "8 80", "48 72"),
+        sizes("sessions", "sessions.c", "2000 130", "10000 80"),
+        sizes("redis", "redis.c", "10", "40").map(|workload| workload.linkage(Linkage::Launcher)),
+    ]
+    .concat()
+}
+
+fn micro() -> Vec<Workload> {
+    let both = |name: &str, command: &str| {
+        [
+            built(&format!("micro/{name}"), command),
+            built(&format!("static/{name}"), command).linkage(Linkage::Static),
+        ]
+    };
+    let mut workloads = [
+        both("pairs", "entry-points.c pairs 20000000"),
+        both("batches", "entry-points.c batches 12000000"),
+        both("churn", "entry-points.c churn-small 12000000"),
+        both("churn-medium", "entry-points.c churn-medium 2000000"),
+        both("cross-thread", "messages.c 8000000 64"),
+        both("calloc", "entry-points.c calloc 5000000"),
+        both("realloc", "entry-points.c realloc 2500000"),
+        both("aligned", "entry-points.c aligned 6000000"),
+        both("new-delete", "new-delete.cpp 12000000"),
+        both("threads", "entry-points.c threads 2000"),
+    ]
+    .concat();
+    workloads.sort_by_key(|workload| workload.linkage == Linkage::Static);
+    workloads
+}
+
+fn behaviour() -> Vec<Workload> {
+    vec![
+        built("process/start-and-end", "start-and-end.c 150").linkage(Linkage::Launcher),
+        built("pauses/steady", "pauses.c 50000 1200000 1").always_repeated(),
+        built("pauses/build-and-free", "pauses.c 100000 0 5").always_repeated(),
+        built("burst/idle", "burst.c 256 1024").once(),
+    ]
+}
+
+fn growth() -> Vec<Workload> {
+    let series = |kind: &str, sizes: &str, steps: &[(&str, u32)], probe| {
+        let step = |(label, live): &(&str, u32)| {
+            built(&format!("growth/{kind}-{label}"), &format!("growth.c {live} {sizes}"))
+                .probe(probe)
+                .ours_only()
+                .once()
+        };
+        steps.iter().map(step).collect::<Vec<_>>()
+    };
+    let (small, mixed) = ("16 64", "16384 4194304");
+    [
+        series(
+            "blocks",
+            small,
+            &[("10k", 10_000), ("100k", 100_000), ("1M", 1_000_000), ("10M", 10_000_000)],
+            Probe::Instructions,
+        ),
+        series(
+            "heap",
+            mixed,
+            &[("160MiB", 215), ("1.6GiB", 2_190), ("16GiB", 21_900)],
+            Probe::Instructions,
+        ),
+        series(
+            "timed",
+            small,
+            &[("1M", 1_000_000), ("10M", 10_000_000), ("100M", 100_000_000)],
+            Probe::None,
+        ),
+    ]
+    .concat()
+}
+
+fn scaling() -> Vec<Workload> {
+    let with = |threads| {
+        built(&format!("scaling/{threads}-threads"), &format!("scaling.c {threads} 8000000"))
+    };
+    [2, 16, 256].map(|threads| with(threads).probe(Probe::Contention).once()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn names_are_unique_and_references_hold() {
+        let workloads = all();
+        let names: BTreeSet<_> = workloads.iter().map(|workload| workload.name.as_str()).collect();
+        assert_eq!(names.len(), workloads.len());
+        for workload in &workloads {
+            assert!(workload.name.contains('/'), "{}", workload.name);
+            assert!(workload.source().is_none_or(|source| source.is_file()), "{}", workload.name);
+            assert!(
+                workload.against.as_deref().is_none_or(|name| names.contains(name)),
+                "{}",
+                workload.name
+            );
+        }
+    }
+}
