@@ -1,5 +1,6 @@
 //! The subcommands. Each module has an `Arguments` type and a `run` function.
 
+mod compare;
 mod completions;
 mod run;
 
@@ -10,6 +11,7 @@ use anyhow::Result;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(run::Arguments),
+    Compare(compare::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -17,6 +19,7 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Run(arguments) => run::run(arguments),
+            Self::Compare(arguments) => compare::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
         }
     }
