@@ -23,19 +23,20 @@ fn real() -> Vec<Workload> {
 
 fn service() -> Vec<Workload> {
     let sizes = |name: &str, source: &str, small: &str, large: &str| {
-        [("small", small), ("large", large)].map(|(size, arguments)| {
-            built(&format!("service/{name}-{size}"), &format!("{source} {arguments}"))
-        })
+        let small = built(&format!("service/{name}-small"), &format!("{source} {small}"));
+        let large = built(&format!("service/{name}-large"), &format!("{source} {large}"))
+            .warmed_up_by(&small);
+        [small, large]
     };
     [
-        sizes("aged-lists", "aged-lists.cpp", "200000 8", "1000000 5"),
-        sizes("messages", "messages.c", "6000000 1024", "24000000 2048"),
-        sizes("growing-buffers", "growing-buffers.c", "16 10", "64 10"),
+        sizes("aged-lists", "aged-lists.cpp", "200000 8", "1000000 6"),
+        sizes("messages", "messages.c", "6000000 1024", "28000000 4096"),
+        sizes("growing-buffers", "growing-buffers.c", "16 10", "64 8"),
         sizes(
             "big-buffers",
             "replacement.c",
             "1 16 700 131072 16777216",
-            "1 64 3500 131072 16777216",
+            "1 64 4200 131072 16777216",
         ),
         sizes("mixed-sizes", "replacement.c", "2 1000 250000 16 131072", "2 8000 750000 16 131072"),
         sizes("many-threads", "replacement.c", "64 500 100000 16 4096", "64 4000 350000 16 4096"),
@@ -74,7 +75,7 @@ fn micro() -> Vec<Workload> {
 fn behaviour() -> Vec<Workload> {
     vec![
         built("process/start-and-end", "start-and-end.c 150").linkage(Linkage::Launcher),
-        built("pauses/steady", "pauses.c 50000 1200000 1").always_repeated(),
+        built("pauses/steady", "pauses.c 50000 800000 1").always_repeated(),
         built("pauses/build-and-free", "pauses.c 100000 0 5").always_repeated(),
         built("burst/idle", "burst.c 256 1024").once(),
     ]
@@ -116,7 +117,7 @@ fn growth() -> Vec<Workload> {
 
 fn scaling() -> Vec<Workload> {
     let with = |threads| {
-        built(&format!("scaling/{threads}-threads"), &format!("scaling.c {threads} 8000000"))
+        built(&format!("scaling/{threads}-threads"), &format!("scaling.c {threads} 4000000"))
     };
     [2, 16, 256].map(|threads| with(threads).probe(Probe::Contention).once()).into()
 }

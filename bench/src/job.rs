@@ -62,10 +62,12 @@ impl Job {
     }
 
     /// The workload under `tool`, in an environment that tunes no allocator.
-    fn command_under(&self, tool: &str) -> Command {
+    fn command_under(&self, tool: &str, warm_up: bool) -> Command {
+        let shorter = self.workload.warm_up_words.as_ref().filter(|_| warm_up);
+        let arguments = &shorter.unwrap_or(&self.workload.words)[1..];
         let mut words = tool.split_whitespace().map(Path::new).chain([self.program.as_path()]);
         let mut command = Command::new(words.next().unwrap_or(&self.program));
-        command.args(words).args(&self.workload.words[1..]).current_dir(bench_path("programs"));
+        command.args(words).args(arguments).current_dir(bench_path("programs"));
         command.env_clear().env("PATH", "/usr/bin:/bin");
         command.envs(self.preload().map(|library| ("LD_PRELOAD", library)));
         command.envs(self.workload.environment.iter().chain(&self.allocator.environment).cloned());
@@ -74,7 +76,7 @@ impl Job {
 
     /// A line for a shell that runs just the workload, to put behind `perf record`.
     pub fn command_line(&self) -> String {
-        let command = self.command_under("");
+        let command = self.command_under("", false);
         let variables = command.get_envs().map(|(name, value)| {
             format!("{}={}", name.display(), value.unwrap_or_default().display())
         });
@@ -104,15 +106,22 @@ impl Job {
         };
         let give_up_at =
             (self.allocator.is_peer() && !self.workload.always_repeated).then_some(HOPELESS);
-        Entrant { command: Box::new(move || self.command_under(tool)), provider, give_up_at }
+        Entrant {
+            command: Box::new(move |warm_up| self.command_under(tool, warm_up)),
+            provider,
+            give_up_at,
+        }
     }
 
-    pub fn stored_runs(&self) -> Option<Vec<Run<Findings>>> {
-        serde_json::from_slice(&fs::read(&self.record).ok()?).ok()
+    /// The last runs, if they were made with at least so many repeats.
+    pub fn stored_runs(&self, fewest_repeats: usize) -> Option<Vec<Run<Findings>>> {
+        let (repeats, runs): (usize, _) =
+            serde_json::from_slice(&fs::read(&self.record).ok()?).ok()?;
+        (repeats >= fewest_repeats).then_some(runs)
     }
 
-    pub fn store(&self, runs: &[Run<Findings>]) -> Result<()> {
-        let json = serde_json::to_vec(runs)?;
+    pub fn store(&self, repeats: usize, runs: &[Run<Findings>]) -> Result<()> {
+        let json = serde_json::to_vec(&(repeats, runs))?;
         publish(&self.record, |path| Ok(fs::File::create(path)?.write_all(&json)?))
     }
 }

@@ -205,9 +205,12 @@ fn measure(
     options: &Options,
     faults: &mut Vec<String>,
 ) -> Result<Row> {
+    let repeats = if workload.once { 0 } else { options.repeats };
+    // Hasty runs are good enough for tuning, but not for publishing.
+    let fewest_repeats = if options.write_docs { repeats } else { 0 };
     let stored = |job: &Job| match options.reuse? {
         Reuse::Peers if !job.allocator.is_peer() => None,
-        _ => job.stored_runs(),
+        _ => job.stored_runs(fewest_repeats),
     };
     let mut runs: Vec<_> = jobs.iter().map(stored).collect();
     let pending: Vec<_> = (0..jobs.len()).filter(|&index| runs[index].is_none()).collect();
@@ -215,7 +218,7 @@ fn measure(
         Findings::read(BufReader::new(output.stdout), BufReader::new(output.stderr), workload.probe)
     };
     let contest = Contest {
-        repeats: if workload.once { 0 } else { options.repeats },
+        repeats,
         time_limit: Some(HUNG_AFTER_SECONDS),
         read_output: Some(&read),
         on_turn: &|_| {},
@@ -228,7 +231,7 @@ fn measure(
     }
     for (index, outcome) in pending.into_iter().zip(outcomes) {
         match outcome {
-            Ok(fresh) => jobs[index].store(runs[index].insert(fresh))?,
+            Ok(fresh) => jobs[index].store(repeats, runs[index].insert(fresh))?,
             Err(failure) => faults
                 .push(format!("{} on {}: {failure}", workload.name, jobs[index].allocator.name)),
         }

@@ -31,6 +31,8 @@ pub struct Workload {
     pub name: String,
     /// The program or its source file, then the arguments.
     pub words: Vec<String>,
+    /// Stands in for `words` in the warm-up.
+    pub warm_up_words: Option<Vec<String>>,
     pub environment: Vec<(String, String)>,
     pub linkage: Linkage,
     pub probe: Probe,
@@ -45,6 +47,7 @@ pub fn built(name: &str, command: &str) -> Workload {
     Workload {
         name: name.into(),
         words: command.split_whitespace().map(Into::into).collect(),
+        warm_up_words: None,
         environment: Vec::new(),
         linkage: Linkage::Preloaded,
         probe: Probe::None,
@@ -77,6 +80,11 @@ impl Workload {
 
     pub fn probe(self, probe: Probe) -> Self {
         Self { probe, ..self }
+    }
+
+    /// Saves time by warming up with the arguments of a smaller run of the same program.
+    pub fn warmed_up_by(self, smaller: &Self) -> Self {
+        Self { warm_up_words: Some(smaller.words.clone()), ..self }
     }
 
     /// Leaves the peers out.

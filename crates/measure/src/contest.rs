@@ -12,8 +12,9 @@ use crate::proof::{LoaderLog, Provider};
 
 /// A command on one allocator.
 pub struct Entrant<'a> {
-    /// Makes the command, with the allocator preloaded or linked.
-    pub command: Box<dyn Fn() -> Command + 'a>,
+    /// Makes the command, with the allocator preloaded or linked. It is told whether the run is
+    /// only a warm-up, which may be shorter.
+    pub command: Box<dyn Fn(bool) -> Command + 'a>,
     pub provider: Provider,
     /// Time it only once if that takes this many times as long as the fastest entrant.
     pub give_up_at: Option<f64>,
@@ -101,7 +102,7 @@ impl<T: Default> Contest<'_, T> {
     }
 
     fn run_once(&self, entrant: &Entrant, prove: bool) -> io::Result<Result<Run<T>, Failure>> {
-        let mut command = (entrant.command)();
+        let mut command = (entrant.command)(prove && self.repeats > 0);
         let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.try_clone()?);
         if self.read_output.is_some() {

@@ -7,7 +7,7 @@ use std::process::Command;
 use tidemalloc_measure::{Contest, Entrant, Failure, Provider, Run};
 
 fn shell(script: &str) -> Entrant<'_> {
-    let command = Box::new(move || {
+    let command = Box::new(move |_| {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
         command

@@ -183,7 +183,7 @@ fn measure(
     repeats: usize,
 ) -> Result<Vec<Result<Vec<Run<()>>, Failure>>> {
     let entrants = allocators.iter().map(|allocator| Entrant {
-        command: Box::new(|| {
+        command: Box::new(|_| {
             let mut command = launch.plain_command();
             if let Some(library) = &allocator.library {
                 crate::launch::preload(&mut command, library);
