@@ -17,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -53,6 +54,10 @@ __attribute__((constructor)) static void check_that_malloc_is_ours(void)
     CHECK(is_active && is_active(), "malloc is not tidemalloc's");
 }
 #endif
+
+/* Has glibc call `function(argc, argv)` before the constructor of any library, ours included. */
+#define BEFORE_CONSTRUCTORS(function) \
+    __attribute__((used, section(".preinit_array"))) static void (*const early)(int, char **) = function
 
 /* Hide a value's origin, so that the compiler neither warns of nor exploits a deliberate mistake. */
 static inline void *opaque(const void *pointer)
@@ -126,6 +131,45 @@ static inline void churn(void)
     }
 }
 
+/* Takes blocks until malloc refuses or `most` bytes are out, chained through their first words. */
+typedef struct {
+    void *head;
+    size_t bytes;
+    int error; /* errno at the refusal, or 0. */
+} Chain;
+
+static inline Chain take_chain(size_t size, size_t most)
+{
+    Chain chain = {NULL, 0, 0};
+    for (; chain.bytes < most; chain.bytes += size) {
+        errno = 0;
+        void **block = (void **)malloc(size);
+        if (!block) {
+            chain.error = errno;
+            break;
+        }
+        memset(block, FILL, size);
+        *block = chain.head;
+        chain.head = block;
+    }
+    return chain;
+}
+
+static inline Chain filled_chain(size_t size, size_t bytes)
+{
+    Chain chain = take_chain(size, bytes);
+    CHECK(chain.bytes >= bytes, "malloc(%zu) failed after %zu bytes", size, chain.bytes);
+    return chain;
+}
+
+static inline void free_chain(Chain chain)
+{
+    for (void *next; chain.head; chain.head = next) {
+        next = *(void **)chain.head;
+        free(chain.head);
+    }
+}
+
 /* A zeroed table outside the heap, already resident so that it does not disturb a measurement. */
 static inline void **pointer_table(size_t count)
 {
@@ -155,6 +199,12 @@ static inline void *join(pthread_t thread)
 static inline void *on_new_thread(void *(*run)(void *), void *argument)
 {
     return join(spawn(run, argument));
+}
+
+static inline void *churn_on_thread(void *argument)
+{
+    churn();
+    return argument;
 }
 
 __attribute__((noreturn)) static inline void sleep_forever(void)
@@ -210,6 +260,18 @@ static inline long page_faults(void)
     struct rusage usage;
     CHECK(getrusage(RUSAGE_SELF, &usage) == 0, "getrusage failed");
     return usage.ru_minflt;
+}
+
+/* For counting faults: one huge-page fault would hide 512 small ones. */
+static inline void disable_huge_pages(void)
+{
+    CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0, "cannot turn huge pages off");
+}
+
+static inline bool in_brk_heap(const void *block)
+{
+    extern char end; /* Of the program's data, above which the break starts. */
+    return (uintptr_t)block >= (uintptr_t)&end && (uintptr_t)block < (uintptr_t)sbrk(0);
 }
 
 #define CHECK_AT_MOST(bytes, limit, what) check_at_most((long)(bytes), (long)(limit), what)

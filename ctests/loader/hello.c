@@ -6,6 +6,9 @@ int main(void)
     churn();
     char *copy = strdup("from libc");
     CHECK(copy && malloc_usable_size(copy) > strlen(copy), "libc's block is not usable");
-    free(copy);
+    void (*volatile release)(void *) = free;
+    void *(*volatile allocate)(size_t) = malloc;
+    release(copy);
+    release(allocate(100));
     return 0;
 }

@@ -24,3 +24,32 @@ pub use library::{Library, library, repository, scratch};
 pub use platform::{Need, report_skip};
 pub use program::{Executable, Linkage, Program};
 pub use run::{Outcome, Run};
+
+/// Declares tests that each run one preloaded program, which must succeed.
+///
+/// ```ignore
+/// cases! {
+///     plain: "folder/plain.c";
+///     once_per_argument_list: "folder/sized.c", needs Native Glibc, with ["64 own", "4096 other"];
+/// }
+/// ```
+#[macro_export]
+macro_rules! cases {
+    ($($name:ident: $source:literal $(, needs $($need:ident)+)? $(, with $lists:expr)?;)*) => {$(
+        #[test]
+        fn $name() {
+            $crate::require!($($($need),+)?);
+            let _lists = [""];
+            $(let _lists = $lists;)?
+            $crate::Program::new($source).build().succeeds_with_each(_lists);
+        }
+    )*};
+}
+
+/// Every way of taking one entry from each list, as space-separated argument lists.
+pub fn combinations(lists: &[&[&str]]) -> Vec<String> {
+    lists.iter().fold(vec![String::new()], |starts, list| {
+        let extend = |start| list.iter().map(move |word| format!("{start} {word}"));
+        starts.iter().flat_map(extend).collect()
+    })
+}

@@ -42,9 +42,11 @@ pub fn scratch() -> tempfile::TempDir {
 
 /// Runs a build tool and returns its output; a failure fails the test.
 pub(crate) fn run_tool(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    // The command's own `Debug` form would put the whole environment in the log.
+    let line = format!("{:?} {:?}", command.get_program(), Vec::from_iter(command.get_args()));
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {line}: {error}"));
     let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{command:?} failed:\n{errors}");
+    assert!(output.status.success(), "{line} failed:\n{errors}");
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 

@@ -165,4 +165,16 @@ impl Executable {
         let run = Run::new(&self.path).through(platform::runner());
         if self.linkage == Linkage::Preloaded { run.preloaded() } else { run }
     }
+
+    /// Runs once per space-separated argument list, and reports every run that fails.
+    #[track_caller]
+    pub fn succeeds_with_each(&self, lists: impl IntoIterator<Item = impl AsRef<str>>) {
+        let run = |list: &str| self.run().args(list.split_whitespace()).outcome();
+        let outcomes = lists.into_iter().map(|list| run(list.as_ref()));
+        let failures: Vec<_> = outcomes
+            .filter(|outcome| !outcome.passes())
+            .map(|outcome| outcome.to_string())
+            .collect();
+        assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+    }
 }

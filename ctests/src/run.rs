@@ -129,11 +129,7 @@ impl Run {
     #[track_caller]
     pub fn succeeds(self) -> Outcome {
         let outcome = self.outcome();
-        if outcome.status.code() == Some(SKIPPED) {
-            report_skip(outcome.stderr.trim_end());
-        } else {
-            assert!(outcome.status.success(), "{outcome}");
-        }
+        assert!(outcome.passes(), "{outcome}");
         outcome
     }
 
@@ -156,6 +152,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Whether the program succeeded or skipped itself; a skip is reported.
+    pub(crate) fn passes(&self) -> bool {
+        let skipped = self.status.code() == Some(SKIPPED);
+        if skipped {
+            report_skip(self.stderr.trim_end());
+        }
+        skipped || self.status.success()
+    }
+
     pub fn aborted(&self) -> bool {
         self.status.signal() == Some(libc::SIGABRT)
     }

@@ -1,6 +1,6 @@
 //! The ways in which a process comes by the library.
 
-use tidemalloc_ctests::{Linkage, Program};
+use tidemalloc_ctests::{Linkage, Program, Run, library, require};
 
 #[test]
 fn every_linkage_serves_malloc() {
@@ -14,4 +14,42 @@ fn a_test_program_refuses_to_run_on_another_allocator() {
     let outcome = Program::new("loader/hello.c").build().run().env("LD_PRELOAD", "").outcome();
     assert!(outcome.stderr.contains("malloc is not tidemalloc's"), "{outcome}");
     assert!(!outcome.status.success(), "{outcome}");
+}
+
+#[test]
+fn the_library_needs_only_libc() {
+    let outcome = Run::new("readelf").arg("--dynamic").arg(&library().shared).succeeds();
+    let needed: Vec<_> = outcome.stdout.lines().filter(|line| line.contains("(NEEDED)")).collect();
+    assert!(needed.iter().any(|line| line.contains("[libc.")), "{outcome}");
+    assert!(
+        needed.iter().all(|line| line.contains("[libc.") || line.contains("[ld-")),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn the_library_can_be_loaded_and_closed() {
+    // musl refuses to `dlopen` a library with initial-exec TLS.
+    require!(Glibc);
+    let program = Program::new("loader/dlopen-and-dlclose.c").linkage(Linkage::Absent).build();
+    program.run().arg(&library().shared).succeeds();
+}
+
+#[test]
+fn a_deep_bound_plugin_shares_blocks() {
+    require!(Glibc);
+    let plugin = Program::new("loader/deepbind-plugin.c").build_plugin();
+    for linkage in [Linkage::Preloaded, Linkage::Shared, Linkage::Archive] {
+        let host = Program::new("loader/deepbind-host.c").linkage(linkage).build();
+        for binding in ["now", "lazy"] {
+            host.run().arg(&plugin).arg(binding).succeeds();
+        }
+    }
+}
+
+#[test]
+fn a_program_without_position_independence_is_served() {
+    // There, the address of `malloc` is a stub in the program, which must not hide us from ourselves.
+    let program = Program::new("loader/hello.c").flag("-fno-pic").flag("-no-pie");
+    program.linkage(Linkage::Shared).build().run().succeeds();
 }

@@ -1,0 +1,91 @@
+/* Threads free each other's blocks, exit, are replaced and fork, all against the shadow model.
+ * Resident memory must stay flat. Arguments: seconds, threads. */
+#include "model.h"
+
+#include <time.h>
+
+enum { SAMPLES = 20, OPERATIONS_PER_THREAD = 50000, MOST_THREADS = 1024 };
+
+static atomic_bool stop;
+static atomic_ulong operations, forks;
+
+/* Slots that a vanished thread was changing stay busy in the child, which leaves them alone. */
+static void check_in_child(uint64_t seed)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(300);
+        for (int i = 0; i < 2000; i++)
+            random_operation(&seed, 100);
+        CHECK_HEAP();
+        _exit(0);
+    }
+    reap(child);
+    forks++;
+}
+
+static void *work(void *argument)
+{
+    uint64_t seed = (uintptr_t)argument;
+    unsigned long done = 0;
+    for (; done < OPERATIONS_PER_THREAD && !stop; done++)
+        random_operation(&seed, 100);
+    operations += done;
+    return NULL;
+}
+
+static void *replace_workers(void *argument)
+{
+    uint64_t seed = (uintptr_t)argument;
+    while (!stop) {
+        pthread_t worker = spawn(work, (void *)next_random(&seed));
+        if (next_random(&seed) % 4 == 0)
+            check_in_child(seed);
+        join(worker);
+    }
+    return NULL;
+}
+
+static long mean(const long *samples, int count)
+{
+    long sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += samples[i];
+    return sum / count;
+}
+
+int main(int argc, char **argv)
+{
+    size_t seconds = number_argument(argc, argv, 1), thread_count = number_argument(argc, argv, 2);
+    CHECK(seconds > 0 && thread_count > 0 && thread_count <= MOST_THREADS,
+          "needs at least 1 second, and 1 to %d threads", MOST_THREADS);
+    alarm(seconds + 300);
+    pthread_t thread[MOST_THREADS];
+    for (size_t i = 0; i < thread_count; i++)
+        thread[i] = spawn(replace_workers, (void *)i);
+
+    while (operations < thread_count * OPERATIONS_PER_THREAD) /* Until the heap has filled. */
+        usleep(10000);
+    long resident[SAMPLES];
+    size_t milliseconds = seconds * 1000 / SAMPLES;
+    for (int i = 0; i < SAMPLES; i++) {
+        nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000}, NULL);
+        resident[i] = resident_bytes();
+        say(1, "%3d%%: %ld KiB resident, %lu operations, %lu forks", (i + 1) * 100 / SAMPLES,
+            resident[i] / 1024, (unsigned long)operations, (unsigned long)forks);
+    }
+    stop = true;
+    for (size_t i = 0; i < thread_count; i++)
+        join(thread[i]);
+    CHECK(forks > 0, "the run was too short to fork");
+    for (Slot *slot = slots; slot < slots + SLOTS; slot++)
+        if (slot->block)
+            empty_slot(slot);
+    CHECK_HEAP();
+
+    /* The first quarter is warm-up. The margin covers the random swing of the live bytes. */
+    int quarter = SAMPLES / 4;
+    long early = mean(resident + quarter, quarter), late = mean(resident + 3 * quarter, quarter);
+    CHECK_AT_MOST(late, early + early / 10 + 8 * MIB, "resident in the last quarter");
+    return 0;
+}

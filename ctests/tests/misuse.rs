@@ -1,0 +1,98 @@
+//! The checks that are always on: each mistake, in each size range, across threads.
+
+use tidemalloc_ctests::{Outcome, Program, combinations};
+
+const SIZES: &[&str] = &["32", "1000", "2000", "100000", "200000", "5000000"];
+
+/// Who allocates, frees and errs; `misuse/misuse.h` explains the letters.
+const FREEING_CASTS: &[&str] = &["mmm", "mmh", "mhm", "mhh", "xmm", "xhm", "xxm", "mxh"];
+const LIVE_CASTS: &[&str] = &["mmm", "mmh", "xmm"];
+
+const INTERIOR: &str = "pointer into the middle of a block";
+const FOREIGN: &str = "pointer is not from the heap";
+
+fn assert_all(outcomes: impl Iterator<Item = (bool, Outcome)>) {
+    let failures: Vec<_> =
+        outcomes.filter(|(passed, _)| !passed).map(|(_, outcome)| outcome.to_string()).collect();
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+/// The whole of stderr must be one line that names the function, the address and the mistake.
+fn is_caught(name: &str, sizes: &[&str], casts: &[&str], by_free: &str, by_realloc: &str) {
+    let program = Program::new(format!("misuse/{name}.c")).build();
+    let calls = [
+        ("free", "free", by_free),
+        ("free_sized", "free", by_free),
+        ("realloc", "realloc", by_realloc),
+    ];
+    for (function, reported, mistake) in calls {
+        assert_all(combinations(&[sizes, &[function], casts]).iter().map(|list| {
+            let outcome = program.run().args(list.split_whitespace()).outcome();
+            let line =
+                format!("tidemalloc: {reported}({}): {mistake}\n", outcome.stdout.trim_end());
+            (outcome.aborted() && outcome.stderr == line, outcome)
+        }));
+    }
+}
+
+fn is_caught_as_freed(name: &str) {
+    is_caught(name, SIZES, FREEING_CASTS, "double free", "block is already free");
+}
+
+fn is_contained(name: &str, sizes: &[&str], seeds: u32) {
+    let program = Program::new(format!("misuse/{name}.c")).build();
+    let runs = sizes.iter().flat_map(|size| (0..seeds).map(move |seed| (size, seed)));
+    assert_all(runs.map(|(size, seed)| {
+        let outcome = program.run().arg(size).arg(seed.to_string()).outcome();
+        let one_line =
+            outcome.stderr.starts_with("tidemalloc: ") && outcome.stderr.lines().count() == 1;
+        (outcome.status.success() || outcome.aborted() && one_line, outcome)
+    }));
+}
+
+#[test]
+fn freed_block() {
+    is_caught_as_freed("freed-block");
+}
+
+#[test]
+fn freed_only_block() {
+    is_caught_as_freed("freed-only-block");
+}
+
+#[test]
+fn long_freed_block() {
+    is_caught_as_freed("long-freed-block");
+}
+
+#[test]
+fn block_moved_by_realloc() {
+    is_caught_as_freed("block-moved-by-realloc");
+}
+
+#[test]
+fn interior_pointer() {
+    is_caught("interior-pointer", SIZES, LIVE_CASTS, INTERIOR, INTERIOR);
+}
+
+#[test]
+fn misaligned_pointer() {
+    is_caught("misaligned-pointer", SIZES, LIVE_CASTS, INTERIOR, INTERIOR);
+}
+
+#[test]
+fn pointers_from_outside_the_heap() {
+    for name in ["stack-pointer", "static-pointer", "mapped-pointer", "wild-pointer"] {
+        is_caught(name, &["32", "200000"], &["mmm", "mmh"], FOREIGN, FOREIGN);
+    }
+}
+
+#[test]
+fn a_write_after_free_is_contained() {
+    is_contained("write-after-free", &["16", "1000", "2000", "20000", "140000"], 16);
+}
+
+#[test]
+fn an_overwritten_header_is_contained() {
+    is_contained("overwritten-header", &["2000", "20000"], 90);
+}

@@ -1,0 +1,12 @@
+//! Threads starting, ending and crowding each other.
+
+use tidemalloc_ctests::cases;
+
+cases! {
+    allocation_in_the_last_destructor_round: "threads/allocate-in-key-destructor.c", needs Native;
+    the_smallest_stack: "threads/smallest-stack.c";
+    thousands_of_short_threads: "threads/short-threads.c", needs Native;
+    crowded_cores: "threads/crowded-cores.c";
+    producer_and_consumer: "threads/producer-and-consumer.c", needs Native,
+        with ["64", "1000", "8000", "262144"];
+}
