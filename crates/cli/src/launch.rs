@@ -7,8 +7,9 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fmt, io};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
+use crate::inspect::{Module, Obstacle, Program};
 use crate::library::Library;
 
 /// The trailing `PROGRAM [ARGS]...` of a subcommand, and the library to run it on.
@@ -50,6 +51,23 @@ impl Launch {
             }
         }
         command
+    }
+
+    /// Warns on stderr if the preload cannot take effect, and returns the reason.
+    pub fn warn_if_ineffective(&self) -> Result<Option<Obstacle>> {
+        let path = self.library.locate()?;
+        let library = Module::read(&path, &path).with_context(|| format!("cannot use {path:?}"))?;
+        ensure!(library.is_ours() && library.exports_malloc, "{path:?} is not libtidemalloc.so");
+        // What cannot be examined is left to `exec`, which runs it or says why not.
+        let Ok(program) = Program::find(self.program()) else { return Ok(None) };
+        let obstacle = Obstacle::to_preloading(&program, &library);
+        if let Some(obstacle) = &obstacle {
+            let (path, remedy) = (&program.executable.path, obstacle.remedy());
+            eprintln!(
+                "tidemalloc: warning: {path:?} will not run on tidemalloc: {obstacle}. What to do: {remedy}"
+            );
+        }
+        Ok(obstacle)
     }
 
     /// Explains a failed `exec` or `spawn`.

@@ -64,7 +64,7 @@ pub fn preloadable(library: &Path) -> Result<PathBuf> {
     if loader_accepts(&library) {
         return Ok(library);
     }
-    let link = cache_entry(&library)?.join(library.file_name().unwrap_or_default());
+    let link = cache_entry(&library)?.join("preload.so");
     match symlink(&library, &link) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
             Err(error).with_context(|| format!("cannot create {link:?}"))
@@ -92,8 +92,7 @@ fn unpack(contents: &[u8]) -> Result<PathBuf> {
 
 /// A directory for `key` in the user's cache, or among the temporary files if there is no home.
 fn cache_entry(key: impl Hash) -> Result<PathBuf> {
-    // SAFETY: `geteuid` has no preconditions.
-    let user = unsafe { libc::geteuid() };
+    let user = rustix::process::geteuid().as_raw();
     let mut hasher = DefaultHasher::new();
     key.hash(&mut hasher);
     let name = format!("{:016x}", hasher.finish());

@@ -2,6 +2,7 @@
 
 mod commands;
 mod exit;
+mod inspect;
 mod launch;
 mod library;
 

@@ -9,9 +9,12 @@
 #[cfg(panic = "unwind")]
 extern crate std;
 
+mod note;
 #[cfg(all(panic = "abort", not(test)))]
 mod runtime;
 
 // Without this the library would record no dependency on libc.
 #[link(name = "c")]
+// Before glibc 2.34, these were libraries of their own.
+#[cfg_attr(target_env = "gnu", link(name = "pthread"), link(name = "dl"))]
 unsafe extern "C" {}

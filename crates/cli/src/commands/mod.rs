@@ -2,6 +2,7 @@
 
 mod compare;
 mod completions;
+mod doctor;
 mod run;
 
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use anyhow::Result;
 pub enum Command {
     Run(run::Arguments),
     Compare(compare::Arguments),
+    Doctor(doctor::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -20,6 +22,7 @@ impl Command {
         match self {
             Self::Run(arguments) => run::run(arguments),
             Self::Compare(arguments) => compare::run(arguments),
+            Self::Doctor(arguments) => doctor::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
         }
     }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::inspect::Obstacle;
 use crate::launch::Launch;
 
 /// Run a program on tidemalloc
@@ -19,5 +20,11 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { launch }: Arguments) -> Result<ExitCode> {
-    Err(launch.cannot_run(launch.command()?.exec()))
+    let mut command = match launch.warn_if_ineffective()? {
+        // These would fail to start beside the preload.
+        Some(Obstacle::Checker(_) | Obstacle::Mismatch { .. }) => launch.plain_command(),
+        // Otherwise the programs that it starts may still benefit.
+        _ => launch.command()?,
+    };
+    Err(launch.cannot_run(command.exec()))
 }
