@@ -1,0 +1,3 @@
+// The contents of a static library that only passes its link to tidemalloc on.
+
+int middle;
