@@ -12,6 +12,8 @@ use crate::workload::Probe;
 pub struct Findings {
     /// A hash of the output that must be the same on every allocator.
     pub result: u64,
+    /// The peak RSS as the workload saw it.
+    pub peak_mib: Option<f64>,
     pub metrics: BTreeMap<String, f64>,
     /// A curve to plot.
     pub points: Vec<(f64, f64)>,
@@ -31,6 +33,7 @@ impl Findings {
                     findings.metrics.insert(name.into(), number(value)?);
                 }
                 ["point", x, y] => findings.points.push((number(x)?, number(y)?)),
+                ["peak-kib", kib] => findings.peak_mib = Some(number(kib)? / 1024.0),
                 ["calls", count] => calls = Some(number(count)?),
                 _ => line.hash(&mut result),
             }

@@ -27,11 +27,14 @@ impl Row {
     }
 
     pub fn values(&self, allocator: &str, measure: Measure) -> Vec<f64> {
-        let value = |Run { usage, findings }: &Run<Findings>| match measure {
-            Measure::Milliseconds => Some(usage.seconds * 1e3),
-            Measure::PeakMib => Some(usage.peak_rss_mib()),
-            Measure::TimeByRss => Some(usage.seconds * usage.peak_rss_mib()),
-            Measure::Metric(name) => findings.metrics.get(name).copied(),
+        let value = |Run { usage, findings }: &Run<Findings>| {
+            let peak_mib = findings.peak_mib.unwrap_or(usage.peak_rss_mib());
+            match measure {
+                Measure::Milliseconds => Some(usage.seconds * 1e3),
+                Measure::PeakMib => Some(peak_mib),
+                Measure::TimeByRss => Some(usage.seconds * peak_mib),
+                Measure::Metric(name) => findings.metrics.get(name).copied(),
+            }
         };
         self.runs_of(allocator).iter().filter_map(value).collect()
     }

@@ -2,8 +2,6 @@
  * order, and sleeps without calling the allocator again. Samples its own RSS all along. */
 #include "workload.h"
 
-#include <fcntl.h>
-
 enum { MOST_SAMPLES = 4096, BLOCKS_PER_SAMPLE = 8192, SLEEP_MS = 50 };
 
 static struct {

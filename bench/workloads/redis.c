@@ -1,6 +1,7 @@
 /* redis MIB: starts a redis-server limited to MIB on loopback, and overfills it three times with
  * values of other sizes, so that each filling evicts the last. This client is linked statically:
  * the preloaded allocator serves only the server. */
+#define LAUNCHER
 #include "workload.h"
 
 #include <arpa/inet.h>

@@ -1,5 +1,6 @@
 /* start-and-end COUNT: runs `echo`, which allocates a little, COUNT times. This launcher is linked
  * statically: the preloaded allocator serves only its children. */
+#define LAUNCHER
 #include "workload.h"
 
 #include <spawn.h>

@@ -8,6 +8,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -47,6 +48,18 @@ static inline uint64_t nanoseconds(void) {
 static inline void print_metric(const char *name, double value) { printf("metric %s %.3f\n", name, value); }
 
 static inline void print_result(uint64_t checksum) { printf("result %llu\n", (unsigned long long)checksum); }
+
+#ifndef LAUNCHER
+/* The peak RSS that a parent learns from `wait4` includes the moment between `fork` and `exec`,
+ * which is more than the leanest workloads ever use. This figure starts at `exec`. */
+__attribute__((destructor)) static void print_peak_rss(void) {
+    char status[4096] = {0};
+    CHECK(read(open("/proc/self/status", O_RDONLY), status, sizeof status - 1) > 0);
+    const char *field = strstr(status, "VmHWM:");
+    CHECK(field);
+    printf("peak-kib %ld\n", atol(field + strlen("VmHWM:")));
+}
+#endif
 
 /* Uniform in [0, bound), for bounds below 2^32, from a 64-bit linear congruential generator. */
 static inline size_t random_below(uint64_t *state, size_t bound) {

@@ -27,7 +27,7 @@ impl Usage {
 pub fn run(command: &mut Command, time_limit: Option<u32>) -> io::Result<(ExitStatus, Usage)> {
     // `exec` carries the peak RSS of the address space that it replaces into the new program's.
     // After `posix_spawn` that is our own lifetime peak. Any `pre_exec` hook makes std call `fork`
-    // instead, which leaves only our present anonymous pages: fewer than a trivial program has.
+    // instead, which leaves only our present anonymous pages and a little code: about 1 MiB.
     // SAFETY: `alarm` is async-signal-safe.
     unsafe {
         command.pre_exec(move || {
