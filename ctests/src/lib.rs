@@ -13,14 +13,14 @@
 //! | `CTESTS_TARGET` | Target triple of the programs | The host's |
 //! | `CTESTS_CC`, `CTESTS_CXX` | Compilers | What the `cc` crate picks for the target |
 //! | `CTESTS_RUNNER` | A qemu-user command, such as `qemu-aarch64 -L DIR` | None |
-//! | `CTESTS_LIBRARY_DIR` | Holds `libtidemalloc.so` and `.a` | Built by `cargo build --release` |
+//! | `CTESTS_LIBRARY_DIR` | Holds `libtidemalloc.so` and `.a` | Built on demand |
 
 mod library;
 mod platform;
 mod program;
 mod run;
 
-pub use library::{Library, library, repository, scratch};
+pub use library::{Library, archive, library, repository, scratch};
 pub use platform::{Need, report_skip};
 pub use program::{Executable, Linkage, Program};
 pub use run::{Outcome, Run};

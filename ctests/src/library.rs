@@ -9,10 +9,9 @@ use std::{env, fs};
 
 use crate::platform;
 
-/// The release libraries.
+/// The release build of the shared library.
 pub struct Library {
     pub shared: PathBuf,
-    pub archive: PathBuf,
     /// Every symbol that the shared library defines.
     pub exports: Vec<String>,
 }
@@ -50,11 +49,11 @@ pub(crate) fn run_tool(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
-/// The libraries under test, brought up to date on first use.
+/// The library under test, brought up to date on first use.
 pub fn library() -> &'static Library {
     static LIBRARY: OnceLock<Library> = OnceLock::new();
     LIBRARY.get_or_init(|| {
-        let directory = env::var_os("CTESTS_LIBRARY_DIR").map_or_else(build, PathBuf::from);
+        let directory = given_directory().unwrap_or_else(build);
         let shared = directory.join("libtidemalloc.so");
         assert!(
             shared.is_absolute() && shared.exists(),
@@ -66,8 +65,26 @@ pub fn library() -> &'static Library {
         }
         let symbols = run_tool(Command::new("nm").args(["-Dj", "--defined-only"]).arg(&shared));
         let exports = symbols.lines().map(String::from).collect();
-        Library { shared, archive: directory.join("libtidemalloc.a"), exports }
+        Library { shared, exports }
     })
+}
+
+/// The static library as it is installed, brought up to date on first use.
+pub fn archive() -> &'static Path {
+    static ARCHIVE: OnceLock<PathBuf> = OnceLock::new();
+    ARCHIVE
+        .get_or_init(|| given_directory().unwrap_or_else(build_for_install).join("libtidemalloc.a"))
+}
+
+fn given_directory() -> Option<PathBuf> {
+    env::var_os("CTESTS_LIBRARY_DIR").map(PathBuf::from)
+}
+
+fn build_for_install() -> PathBuf {
+    let directory = output_directory().join("lib");
+    let mut script = Command::new(repository().join("scripts/build-libraries"));
+    run_tool(script.arg(&directory).env("CARGO_TARGET_DIR", target_directory()));
+    directory
 }
 
 fn build() -> PathBuf {

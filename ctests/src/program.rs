@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, fs};
 
 use crate::library::{output_directory, run_tool};
-use crate::{Run, library, platform, repository, scratch};
+use crate::{Run, archive, library, platform, repository, scratch};
 
 /// How a program comes by the allocator.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
@@ -139,8 +139,8 @@ impl Program {
                 command.arg("-Wl,--push-state,--no-as-needed").arg(&library.shared);
                 command.arg(format!("-Wl,--pop-state,-rpath,{}", directory.display()));
             }
-            Linkage::Archive => _ = command.arg("-Wl,-u,malloc").arg(&library.archive),
-            Linkage::Static => _ = command.args(["-static", "-Wl,-u,malloc"]).arg(&library.archive),
+            Linkage::Archive => _ = command.arg("-Wl,-u,malloc").arg(archive()),
+            Linkage::Static => _ = command.args(["-static", "-Wl,-u,malloc"]).arg(archive()),
             Linkage::Absent => _ = command.arg("-DCHECK_INACTIVE"),
         }
         if self.is_cxx() && !matches!(self.linkage, Linkage::Preloaded | Linkage::Absent) {
