@@ -9,7 +9,10 @@
 #[cfg(panic = "unwind")]
 extern crate std;
 
+mod control;
 mod note;
+#[cfg(feature = "replace")]
+mod replace;
 #[cfg(all(panic = "abort", not(test)))]
 mod runtime;
 

@@ -1,9 +1,8 @@
 //! What `core` needs from a program without `std`.
 
 #[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: `abort` has no preconditions.
-    unsafe { libc::abort() }
+fn panic(info: &core::panic::PanicInfo) -> ! {
+    allocator::sys::report::fatal(format_args!("internal error: {info}"))
 }
 
 // Without LTO, `core` refers to this symbol although nothing unwinds.

@@ -1,0 +1,111 @@
+//! The assembly that differs between architectures.
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump {
+    ($target:literal) => {
+        concat!("jmp qword ptr [rip + ", $target, "@GOTPCREL]")
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump {
+    ($target:literal) => {
+        concat!("b ", $target)
+    };
+}
+
+/// The address of `$symbol` as the dynamic linker resolves it. `$binding` may declare it weak, in
+/// which case it is 0 when nothing defines it.
+macro_rules! address_of {
+    ($symbol:literal $(, $binding:literal)?) => {{
+        let address: usize;
+        // SAFETY: it only reads the global offset table.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!(
+                $(concat!($binding, " ", $symbol),)?
+                concat!("mov {0}, qword ptr [rip + ", $symbol, "@GOTPCREL]"),
+                out(reg) address, options(pure, readonly, nostack, preserves_flags),
+            );
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!(
+                $(concat!($binding, " ", $symbol),)?
+                concat!("adrp {0}, :got:", $symbol),
+                concat!("ldr {0}, [{0}, :got_lo12:", $symbol, "]"),
+                out(reg) address, options(pure, readonly, nostack, preserves_flags),
+            );
+        }
+        address
+    }};
+}
+
+/// The body of `new_slowly(size, alignment)`. It calls `{step}(size, alignment, caller)`, which
+/// answers `(block, 0)` to return, `(0, f)` to call `f` and go round, or `(1, f)` to jump to `f`.
+#[cfg(target_arch = "x86_64")]
+macro_rules! new_loop {
+    () => {
+        ".cfi_startproc
+         sub rsp, 24
+         .cfi_def_cfa_offset 32
+         mov [rsp], rdi
+         mov [rsp + 8], rsi
+      2: mov rdx, [rsp + 24]
+         call {step}
+         test rdx, rdx
+         jnz 3f
+         .cfi_remember_state
+         add rsp, 24
+         .cfi_def_cfa_offset 8
+         ret
+         .cfi_restore_state
+      3: test rax, rax
+         jnz 4f
+         call rdx
+         mov rdi, [rsp]
+         mov rsi, [rsp + 8]
+         jmp 2b
+      4: mov rdi, [rsp]
+         mov rsi, [rsp + 8]
+         add rsp, 24
+         .cfi_def_cfa_offset 8
+         jmp rdx
+         .cfi_endproc"
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! new_loop {
+    () => {
+        ".cfi_startproc
+         stp x29, x30, [sp, #-32]!
+         .cfi_def_cfa_offset 32
+         .cfi_offset x29, -32
+         .cfi_offset x30, -24
+         mov x29, sp
+         stp x0, x1, [sp, #16]
+      2: ldp x0, x1, [sp, #16]
+         ldr x2, [sp, #8]
+         bl {step}
+         cbz x1, 4f
+         cbnz x0, 3f
+         blr x1
+         b 2b
+      3: mov x16, x1
+         ldp x0, x1, [sp, #16]
+         .cfi_remember_state
+         ldp x29, x30, [sp], #32
+         .cfi_def_cfa_offset 0
+         .cfi_restore x29
+         .cfi_restore x30
+         br x16
+         .cfi_restore_state
+      4: ldp x29, x30, [sp], #32
+         .cfi_def_cfa_offset 0
+         .cfi_restore x29
+         .cfi_restore x30
+         ret
+         .cfi_endproc"
+    };
+}
+
+pub(super) use {address_of, jump, new_loop};

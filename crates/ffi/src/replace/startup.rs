@@ -1,0 +1,72 @@
+//! Decides whether we are the process's `malloc`, and so may move the program break.
+
+use super::arch::address_of;
+use allocator::heap;
+use allocator::sys::field::Field;
+use core::ffi::c_void;
+
+static DECIDED: Field<bool> = Field::zero();
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = construct;
+
+extern "C" fn construct() {
+    #[cfg(target_env = "gnu")]
+    if witness_is_ours() && !super::deep_binding::redirect_libc(own_witness()) {
+        // A library that hides our symbols resolves the witness to itself, and replaces nothing.
+        DECIDED.set(true);
+    }
+    ensure();
+}
+
+/// Every slow path that may grow the arena starts with this: calls come before constructors.
+#[inline(always)]
+pub fn ensure() {
+    #[cold]
+    fn decide() {
+        if witness_is_ours() {
+            heap::use_program_break();
+        }
+        DECIDED.set(true);
+    }
+    if !DECIDED.get() {
+        decide();
+    }
+}
+
+/// `malloc` itself cannot tell: a program may wrap it, or give it the address of a stub. Nobody
+/// does that to `__libc_pvalloc`, which binds to us just when we come before libc.
+fn witness_is_ours() -> bool {
+    address_of!("__libc_pvalloc") == own_witness()
+}
+
+fn own_witness() -> usize {
+    address_of!("tide_own_witness")
+}
+
+/// As `pvalloc`.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+pub extern "C" fn __libc_pvalloc(size: usize) -> *mut c_void {
+    core::arch::naked_asm!(
+        ".globl tide_own_witness",
+        ".hidden tide_own_witness",
+        "tide_own_witness:",
+        #[cfg(target_arch = "x86_64")]
+        "jmp {}",
+        #[cfg(target_arch = "aarch64")]
+        "b {}",
+        sym super::malloc::allocate_pages,
+    )
+}
+
+#[cfg(feature = "counters")]
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn destruct() {
+        allocator::sys::counters::report();
+    }
+    destruct
+};

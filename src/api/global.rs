@@ -1,0 +1,61 @@
+//! The Rust interface.
+
+use crate::heap::{self, fast};
+use core::alloc::{GlobalAlloc, Layout};
+use core::ptr::NonNull;
+
+/// tidemalloc as a Rust program's allocator.
+///
+/// ```
+/// #[global_allocator]
+/// static ALLOCATOR: tidemalloc::TideMalloc = tidemalloc::TideMalloc;
+///
+/// assert_eq!((0..1000).collect::<Vec<u64>>().iter().sum::<u64>(), 499_500);
+/// ```
+///
+/// It leaves C's `malloc`, and so the program break, to whoever has them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TideMalloc;
+
+#[inline(never)]
+fn allocate_slowly(layout: Layout) -> *mut u8 {
+    // Naming the constructor keeps the linker from leaving it out.
+    core::hint::black_box(&super::startup::CONSTRUCTOR);
+    heap::allocate_aligned(layout.size(), layout.align())
+}
+
+/// # Safety
+/// The block's user must be done with it.
+#[inline(never)]
+unsafe fn free_slowly(block: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe { heap::free(block) }
+}
+
+// SAFETY: the heap returns distinct blocks of the size and alignment asked for, or null.
+unsafe impl GlobalAlloc for TideMalloc {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        fast::allocate_aligned(layout.size(), layout.align())
+            .map_or_else(|| allocate_slowly(layout), NonNull::as_ptr)
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
+        // SAFETY: the trait's contract.
+        unsafe {
+            if !fast::free(block) {
+                free_slowly(block);
+            }
+        }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        heap::allocate_aligned_zeroed(layout.size(), layout.align())
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the trait's contract.
+        unsafe { heap::reallocate_aligned(block, size, layout.align()) }
+    }
+}

@@ -1,0 +1,56 @@
+//! The fast paths: a small block from or to this thread's own slab, with no lock, no atomic
+//! read-modify-write and no call. Each says when it could not do the job.
+
+use crate::pages::chunk::GRANULE;
+use crate::pages::lookup;
+use crate::small::{Cursors, SizeClass, Slab};
+use crate::sys::tls;
+use core::ptr::NonNull;
+
+#[inline(always)]
+fn cursors() -> &'static Cursors {
+    // SAFETY: the word points at `NO_CURSORS` or at this thread's heap, which starts with them.
+    unsafe { &*(tls::fast_word() as *const Cursors) }
+}
+
+#[inline(always)]
+pub fn allocate(size: usize) -> Option<NonNull<u8>> {
+    let address = cursors().take(SizeClass::of(size)?)?;
+    // SAFETY: no slab is at address zero.
+    Some(unsafe { NonNull::new_unchecked(address as *mut u8) })
+}
+
+/// `alignment` is a power of two.
+#[inline(always)]
+pub fn allocate_aligned(size: usize, alignment: usize) -> Option<NonNull<u8>> {
+    allocate(super::allocate::small_size_for(size, alignment)?)
+}
+
+#[inline(always)]
+pub fn allocate_zeroed(size: usize) -> Option<NonNull<u8>> {
+    let block = allocate(size)?;
+    // SAFETY: the block is new, and its size is a multiple of 16 bytes.
+    unsafe {
+        // Overlapping stores beat a call for the commonest sizes.
+        let units = size.div_ceil(16);
+        if units <= 4 {
+            for unit in [0, (units - 1) / 2, units / 2, units - 1] {
+                block.cast::<u128>().add(unit).write(0);
+            }
+        } else {
+            block.write_bytes(0, size);
+        }
+    }
+    Some(block)
+}
+
+/// # Safety
+/// If `block` is a live block, its user must be done with it.
+#[inline(always)]
+pub unsafe fn free(block: *mut u8) -> bool {
+    let address = block as usize;
+    lookup::flat(address).map(Slab).is_some_and(|slab| {
+        slab.owner.get() == cursors().identity()
+            && slab.slot_at(address % GRANULE).is_some_and(|slot| slab.try_free(slot))
+    })
+}

@@ -1,0 +1,77 @@
+//! Freeing in every size range.
+
+use super::gate::{self, Block};
+use super::reclaim::{self, Cause};
+use super::thread;
+use crate::large;
+use crate::medium::{Cell, MediumHeap};
+use crate::pages::policy;
+use crate::pages::span::Span;
+use crate::small::{Outbox, Slab, Slot};
+
+/// Null is ignored. Anything else but a live block ends the process.
+///
+/// # Safety
+/// The block's user must be done with it.
+#[inline]
+pub unsafe fn free(block: *mut u8) {
+    let address = block as usize;
+    if address == 0 {
+        return;
+    }
+    match gate::find(address) {
+        Some(found) => release(address, found),
+        None => gate::misuse(address, "free"),
+    }
+}
+
+/// Each arm ends in a tail call or in nothing, so the common ones need no stack frame.
+#[inline(always)]
+pub(super) fn release(address: usize, block: Block) {
+    match block {
+        Block::Small(slab, slot) => {
+            let is_own =
+                thread::heap().is_some_and(|heap| heap.small.identity() == slab.owner.get());
+            if !(is_own && slab.try_free(slot)) {
+                free_small(address, slab, slot);
+            }
+        }
+        Block::Medium(span, cell) => {
+            if !thread::heap().is_some_and(|heap| heap.is_between_ticks() && heap.cache.keep(cell))
+            {
+                free_medium(span, cell);
+            }
+        }
+        Block::Large(_) => free_large(address),
+    }
+}
+
+#[inline(never)]
+fn free_small(address: usize, slab: Slab, slot: Slot) {
+    let heap = thread::heap_for_free();
+    let settled = heap.is_some_and(|heap| {
+        heap.small.identity() == slab.slab_home.get() && heap.small.free_and_settle(slab, slot)
+    });
+    if !settled && !Outbox::free(heap.map(|heap| &heap.outbox), slab, slot) {
+        gate::misuse(address, "free");
+    }
+    reclaim::if_over_budget(Cause::Free, 0);
+}
+
+#[inline(never)]
+fn free_medium(span: &Span, cell: &'static Cell) {
+    let size = cell.size();
+    match thread::heap_for_free() {
+        Some(heap) if heap.tick_if_due() && heap.cache.keep(cell) => {}
+        Some(heap) => heap.cache.free(&heap.medium, span, cell),
+        None => MediumHeap::free(cell),
+    }
+    reclaim::if_over_budget(Cause::Free, size);
+}
+
+#[inline(never)]
+fn free_large(address: usize) {
+    policy::tick();
+    let size = large::free(address).unwrap_or_else(|| gate::misuse(address, "free"));
+    reclaim::if_over_budget(Cause::Free, size);
+}

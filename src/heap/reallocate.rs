@@ -1,0 +1,91 @@
+//! Resizing: in place where the block's size range allows it, and by a copy otherwise.
+
+use super::allocate::{IMPOSSIBLE, allocate_aligned};
+use super::gate::{self, Block};
+use super::reclaim::{self, Cause};
+use super::{fast, free};
+use crate::large;
+use crate::medium::{self, cell::units_for};
+use crate::sys::os;
+use crate::tuning::{LARGE_MIN, QUANTUM, SMALL_MAX};
+
+/// Resizes a block to `size`, which is not zero. On failure it returns null and changes nothing.
+///
+/// # Safety
+/// The block's user must give up the old pointer on success.
+#[inline]
+pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    unsafe { reallocate_aligned(block, size, QUANTUM) }
+}
+
+/// `reallocate` for a block that has, and must keep, a power-of-two `alignment`.
+///
+/// # Safety
+/// As for `reallocate`.
+#[inline]
+pub unsafe fn reallocate_aligned(block: *mut u8, size: usize, alignment: usize) -> *mut u8 {
+    let found = gate::expect_live(block as usize, "realloc");
+    let old_size = found.size();
+    let in_place = match found {
+        Block::Small(..) => (size <= old_size && size + QUANTUM > old_size / 2).then_some(block),
+        _ => resize(found, block, size, alignment),
+    };
+    if let Some(block) = in_place {
+        return block;
+    }
+    let roomy = with_headroom(old_size, size);
+    let moved = (alignment <= QUANTUM)
+        .then(|| fast::allocate(roomy))
+        .flatten()
+        .map_or_else(|| allocate_aligned(roomy, alignment), |moved| moved.as_ptr());
+    if moved.is_null() {
+        // A smaller block is not worth failing for.
+        return if size <= old_size { block } else { moved };
+    }
+    // SAFETY: two distinct live blocks, each at least this long.
+    unsafe { core::ptr::copy_nonoverlapping(block, moved, old_size.min(size)) };
+    free::release(block as usize, found);
+    moved
+}
+
+/// A block that grows by small steps would be copied at each, so it gets room for the next ones.
+#[inline(always)]
+fn with_headroom(old_size: usize, size: usize) -> usize {
+    if size <= old_size || size >= LARGE_MIN {
+        return size;
+    }
+    let share = if old_size <= SMALL_MAX { old_size / 2 } else { old_size / 4 };
+    size.max((old_size + share).min(LARGE_MIN - 1))
+}
+
+#[inline(never)]
+fn resize(found: Block, block: *mut u8, size: usize, alignment: usize) -> Option<*mut u8> {
+    let old_size = found.size();
+    let (address, cause) = match found {
+        Block::Medium(_, cell) if (SMALL_MAX + 1..LARGE_MIN).contains(&size) => {
+            if size <= old_size && size >= old_size - old_size / 4 {
+                return Some(block);
+            }
+            let with_room = if size > old_size {
+                size.max(old_size + old_size / 8).min(LARGE_MIN)
+            } else {
+                size
+            };
+            let resized = medium::resize(cell, units_for(with_room))
+                || (with_room != size && medium::resize(cell, units_for(size)));
+            (resized.then_some(block as usize)?, Cause::ArenaGrowth)
+        }
+        Block::Large(extent)
+            if (LARGE_MIN..IMPOSSIBLE).contains(&size) && alignment <= os::page_size() =>
+        {
+            (large::resize(extent, size)?, Cause::LargeGrowth)
+        }
+        _ => return None,
+    };
+    reclaim::if_over_budget(
+        if size < old_size { Cause::Free } else { cause },
+        size.abs_diff(old_size),
+    );
+    Some(address as *mut u8)
+}

@@ -1,0 +1,209 @@
+//! Every heap, and which thread has it. A heap outlives its thread, and goes whole to the next one.
+
+use crate::collections::list::{Chain, Links, List};
+use crate::collections::roster::{Enrolled, Roster};
+use crate::medium::{Cache, MediumHeap};
+use crate::pages::{metadata, policy};
+use crate::small::{Outbox, SmallHeap};
+use crate::sys::field::{Field, Link};
+use crate::sys::lock::{Guard, Lock};
+use crate::tuning::{EAGER_HEAPS, WARM_HEAPS};
+
+/// A thread's slabs, regions and caches. It starts with the cursors, for the fast paths' sake.
+#[repr(C)]
+pub struct Heap {
+    pub(super) small: SmallHeap,
+    pub(super) outbox: Outbox,
+    /// Medium frees until the next look at the clock.
+    until_tick: Field<u32>,
+    pub(super) index: Field<usize>,
+    /// The identity of its thread, or 0. This and what follows are guarded by the registry's lock.
+    thread: Field<usize>,
+    /// Its thread vanished in a fork, perhaps while changing the cache or a cursor.
+    is_orphan: Field<bool>,
+    links: Links<Heap>,
+    older: Link<Heap>,
+    pub(super) medium: MediumHeap,
+    pub(super) cache: Cache,
+}
+
+pub(super) static HEAPS: Roster<Heap> = Roster::new();
+pub(super) static HEAP_COUNT: Field<usize> = Field::zero();
+
+impl Enrolled for Heap {
+    fn older(&self) -> &Link<Self> {
+        &self.older
+    }
+}
+
+impl Chain for Heap {
+    type Node = Self;
+    fn links(heap: &'static Self) -> &'static Links<Self> {
+        &heap.links
+    }
+}
+
+impl Heap {
+    pub(super) fn is_frozen(&self) -> bool {
+        self.small.is_frozen() || self.medium.is_frozen()
+    }
+
+    /// Counts a medium free, and says whether it may skip the clock.
+    #[inline(always)]
+    pub(super) fn is_between_ticks(&self) -> bool {
+        self.until_tick.update(|left| left.saturating_sub(1));
+        self.until_tick.get() != 0
+    }
+
+    #[inline]
+    pub(super) fn tick_if_due(&self) -> bool {
+        let is_due = self.until_tick.get() == 0;
+        if is_due {
+            policy::tick();
+            self.until_tick.set(policy::patience().div_ceil(8));
+        }
+        is_due
+    }
+
+    /// Completes the frees that its thread has put off.
+    pub(super) fn flush(&self) {
+        self.outbox.flush();
+        self.cache.flush();
+    }
+
+    pub(super) fn purge(&'static self, wanted: usize, wait: bool) -> usize {
+        let released = self.medium.purge(wanted, wait);
+        released + if released < wanted { self.small.purge(wanted - released, wait) } else { 0 }
+    }
+}
+
+const BUCKETS: usize = 64;
+
+struct Registry {
+    /// Heaps without a thread, the most recently used first.
+    abandoned: List<Heap>,
+    abandoned_count: usize,
+    /// Heaps with a thread, by its identity.
+    attached: [List<Heap>; BUCKETS],
+}
+
+static REGISTRY: Lock<Registry> = Lock::new(Registry {
+    abandoned: List::new(),
+    abandoned_count: 0,
+    attached: [const { List::new() }; BUCKETS],
+});
+
+/// The thread that survived a fork, until the registry has taken note.
+static SURVIVOR: Field<usize> = Field::zero();
+
+fn registry() -> Guard<'static, Registry> {
+    let mut registry = REGISTRY.lock_global();
+    if SURVIVOR.get() != 0 {
+        registry.rebuild(SURVIVOR.get());
+        SURVIVOR.set(0);
+    }
+    registry
+}
+
+impl Registry {
+    fn bucket(&self, thread: usize) -> &List<Heap> {
+        &self.attached
+            [thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKETS.ilog2())]
+    }
+
+    fn park(&mut self, heap: &'static Heap) {
+        heap.thread.set(0);
+        if !heap.is_frozen() {
+            self.abandoned.push_front(heap);
+            self.abandoned_count += 1;
+        }
+    }
+
+    fn rebuild(&mut self, survivor: usize) {
+        self.attached.iter().chain([&self.abandoned]).for_each(List::forget);
+        self.abandoned_count = 0;
+        for heap in HEAPS.iter() {
+            if heap.thread.get() == survivor && !heap.is_frozen() {
+                self.bucket(survivor).push_front(heap);
+            } else {
+                heap.is_orphan.update(|is_orphan| is_orphan || heap.thread.get() != 0);
+                self.park(heap);
+            }
+        }
+    }
+
+    fn unpark_or_create(&mut self) -> Option<&'static Heap> {
+        if let Some(heap) = self.abandoned.first() {
+            self.abandoned.remove(heap);
+            self.abandoned_count -= 1;
+            return Some(heap);
+        }
+        let address = metadata::allocate_bytes(size_of::<Heap>(), align_of::<Heap>())? as *mut Heap;
+        // SAFETY: the bytes are fresh metadata, and zero is valid for all but the small heap.
+        let heap = unsafe {
+            SmallHeap::initialise(&raw mut (*address).small, HEAP_COUNT.get() < EAGER_HEAPS);
+            &*address
+        };
+        heap.index.set(HEAP_COUNT.get());
+        HEAP_COUNT.update(|count| count + 1);
+        HEAPS.enrol(heap);
+        Some(heap)
+    }
+}
+
+/// A heap for the calling `thread`, which has none.
+pub(super) fn attach(thread: usize) -> Option<&'static Heap> {
+    let mut registry = registry();
+    // A thread that first allocates in its last destructor round cannot tell us that it has gone.
+    // But libc reuses its stack and its identity, and that proves it.
+    let left_behind = registry
+        .bucket(thread)
+        .iter()
+        .find(|heap| heap.thread.get() == thread && !heap.is_frozen());
+    if left_behind.is_some() {
+        return left_behind;
+    }
+    let heap = registry.unpark_or_create()?;
+    heap.thread.set(thread);
+    registry.bucket(thread).push_front(heap);
+    let was_orphan = heap.is_orphan.get();
+    heap.is_orphan.set(false);
+    drop(registry);
+    if was_orphan {
+        heap.cache.forget();
+        heap.small.abandon(false);
+    }
+    heap.small.adopt();
+    heap.medium.adopt();
+    Some(heap)
+}
+
+/// Takes `heap` from the calling thread, which no longer uses it.
+pub(super) fn detach(heap: &'static Heap) {
+    let warm = registry().abandoned_count < WARM_HEAPS;
+    heap.flush();
+    heap.small.abandon(warm);
+    heap.medium.abandon(warm);
+    let mut registry = registry();
+    if !heap.is_frozen() {
+        registry.bucket(heap.thread.get()).remove(heap);
+        registry.park(heap);
+    }
+}
+
+/// Counts every other thread as gone. The work waits for the next thread, since most children only
+/// `exec`, and since the caller may be a signal handler that interrupted us.
+///
+/// # Safety
+/// As for [`Lock::recover`].
+pub(super) unsafe fn recover_after_fork(survivor: usize) {
+    SURVIVOR.set(survivor);
+    // SAFETY: the caller's promise.
+    unsafe {
+        REGISTRY.recover(|_| ());
+        for heap in HEAPS.iter() {
+            heap.small.recover_after_fork();
+            heap.medium.recover_after_fork();
+        }
+    }
+}

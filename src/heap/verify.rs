@@ -1,0 +1,15 @@
+//! Checks every structure's invariants. Other threads may run meanwhile.
+
+use super::registry::HEAPS;
+use crate::large;
+use crate::pages::{lookup, page_heap};
+
+/// Says what is wrong, if anything.
+pub fn verify() -> Result<(), &'static str> {
+    page_heap::verify()?;
+    large::verify()?;
+    HEAPS.iter().try_for_each(|heap| {
+        heap.small.verify()?;
+        heap.medium.verify(lookup::spans())
+    })
+}

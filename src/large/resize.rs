@@ -1,0 +1,174 @@
+//! `realloc` of a large block to another large size, without copying much.
+
+use super::extent::Extent;
+use super::heap::{HEAP, LEDGER, LargeHeap};
+use super::map;
+use crate::pages::address_map::LEAF_BYTES;
+use crate::pages::policy;
+use crate::sys::os::{self, HUGE_PAGE, align_up};
+use crate::tuning::{EXTRA_MAPPINGS, MIB, REMAP_MIN};
+
+/// Resizes `block` and returns its address, or `None` if it has to be copied.
+pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
+    let (length, needed) = (block.length.get(), align_up(size, os::page_size()));
+    let is_shrinking = size < block.requested.get();
+    if needed <= length && !(is_shrinking && length - needed >= (length / 8).min(MIB)) {
+        block.requested.set(size);
+        return Some(block.start.get());
+    }
+    let mut heap = HEAP.lock_global();
+    if block.epoch.get() != heap.epoch || policy::exceeds_limit(needed.saturating_sub(length)) {
+        return None;
+    }
+    heap.reserve_records()?;
+    if needed < length {
+        heap.shrink(block, needed);
+    } else {
+        // Headroom lets the next small steps return above, with no lock.
+        let roomy = align_up(length + (length / 8).min(MIB), os::page_size()).max(needed);
+        let wanted = if policy::exceeds_limit(roomy - length + HUGE_PAGE) { needed } else { roomy };
+        if let Some(home) = heap.find_vacant_region(block, wanted) {
+            let moved = heap.carve(home, home.start.get()..home.start.get() + wanted);
+            moved.requested.set(size);
+            heap.set_growing(moved, true);
+            drop(heap);
+            // SAFETY: both blocks are live and ours, and the new one is longer.
+            unsafe {
+                core::ptr::copy_nonoverlapping(
+                    block.start.get() as *const u8,
+                    moved.start.get() as _,
+                    length,
+                )
+            };
+            super::free(block.start.get());
+            return Some(moved.start.get());
+        }
+        heap.grow(block, needed, wanted)?;
+    }
+    block.requested.set(size);
+    Some(block.start.get())
+}
+
+/// The length that `block` can reach in place.
+fn reach(block: &Extent) -> usize {
+    block.length.get() + block.free_after().map_or(0, |after| after.length.get())
+}
+
+/// Whether `block` can grow to `length` in place, mostly over resident pages.
+fn has_resident_room(block: &Extent, length: usize) -> bool {
+    let added = block.range().end..block.start.get() + length;
+    reach(block) >= length && map::idle_bytes(added.clone()) >= added.len() / 2
+}
+
+impl LargeHeap {
+    fn shrink(&mut self, block: &'static Extent, length: usize) {
+        self.make_ordinary(block);
+        let surplus = self.split(block, block.start.get() + length);
+        self.count(0, -(surplus.length.get() as isize));
+        self.give_back(surplus, surplus.range());
+    }
+
+    /// An empty region with resident pages to grow over, which repays copying a block that is still
+    /// small. A loop of growing buffers then faults no more.
+    fn find_vacant_region(&self, block: &Extent, length: usize) -> Option<&'static Extent> {
+        if block.growing.get() || length < REMAP_MIN || has_resident_room(block, length) {
+            return None;
+        }
+        self.dirty_ranges(2 * length)
+            .find(|range| range.is_whole_region() && range.idle.get() >= 2 * length)
+    }
+
+    fn grow(&mut self, block: &'static Extent, needed: usize, wanted: usize) -> Option<()> {
+        let should_stay =
+            block.growing.get() || wanted < REMAP_MIN || has_resident_room(block, wanted);
+        if !(should_stay && reach(block) >= needed) && wanted >= REMAP_MIN {
+            self.remap(block, wanted);
+        }
+        if reach(block) < needed {
+            return None;
+        }
+        let mut end = block.start.get() + wanted;
+        if block.growing.get() {
+            self.advise_growth(block, wanted);
+            if block.advised.get()
+                && !policy::exceeds_limit(wanted - block.length.get() + HUGE_PAGE)
+            {
+                // The rest of the last huge page will be resident too.
+                end = align_up(end, HUGE_PAGE);
+            }
+        }
+        self.extend(block, end.min(block.start.get() + reach(block)));
+        Some(())
+    }
+
+    /// Moves the end of `block` to `end`, within the free range after it.
+    fn extend(&mut self, block: &'static Extent, end: usize) {
+        let Some(after) = block.free_after().filter(|_| end > block.range().end) else { return };
+        self.unfile(after);
+        let claim = map::claim(after.start.get()..end);
+        after.idle.update(|idle| idle - (claim.total - claim.clean));
+        if end == after.range().end {
+            self.absorb_next(block);
+        } else {
+            block.length.update(|length| length + claim.total);
+            after.length.update(|length| length - claim.total);
+            after.start.set(end);
+            self.file(after);
+        }
+        self.count(0, claim.total as isize);
+        LEDGER.claim(claim);
+    }
+
+    /// A growing block is filled as it grows. Its whole region gets the same advice, because
+    /// `mremap` refuses a range whose parts differ.
+    fn advise_growth(&mut self, block: &'static Extent, length: usize) {
+        let pays = length >= if policy::huge_pages_pay() { HUGE_PAGE } else { 2 * HUGE_PAGE };
+        if pays
+            && !block.advised.get()
+            && policy::huge_pages_allowed()
+            && !has_resident_room(block, length)
+        {
+            os::allow_huge_pages(block.start.get()..block.start.get() + reach(block), true);
+            block.advised.set(true);
+            self.mappings += 2;
+        }
+    }
+
+    /// Gives `block` a region of its own with room for `length`, by moving its pages. On failure
+    /// the block stays where it is.
+    fn remap(&mut self, block: &'static Extent, length: usize) -> Option<()> {
+        if block.growing.get() {
+            self.extend(block, block.start.get() + reach(block));
+        } else if self.mappings < EXTRA_MAPPINGS {
+            self.make_ordinary(block);
+        } else {
+            return None;
+        }
+        let old = block.range();
+        let generous = align_up(length.saturating_mul(2).max(4 * HUGE_PAGE), HUGE_PAGE);
+        let region = [generous, length].into_iter().find_map(|capacity| {
+            // The map's leaves must not fail afterwards, nor be made for an impossible size.
+            if capacity > 4 * LEAF_BYTES {
+                let trial = os::map(capacity - old.len())?;
+                // SAFETY: mapped just now.
+                unsafe { os::unmap(trial..trial + capacity - old.len()) };
+            }
+            map::reserve(capacity)?;
+            // SAFETY: the block is ours, and its caller gives up the old address.
+            unsafe { os::remap(old.clone(), capacity) }.map(|start| start..start + capacity)
+        })?;
+        map::cover(region.clone());
+        self.evidence.block_leaves(&old);
+        map::erase(old.start);
+        self.cut_out(block);
+        self.mappings += 1;
+        self.mapped += region.len();
+        block.start.set(region.start);
+        block.length.set(region.len());
+        block.growing.set(true);
+        map::enter(block);
+        let rest = self.split(block, region.start + old.len());
+        self.file(rest);
+        Some(())
+    }
+}

@@ -1,0 +1,355 @@
+//! One heap's regions: splitting gaps, merging blocks into them, and resizing in place.
+
+use super::cell::{Cell, Gaps, STRIDE, State};
+use crate::collections::bins::Bins;
+use crate::pages::chunk::{Chunk, GRANULE, GRANULES, SIDE_WORDS, granule_of};
+use crate::pages::holdings::Holdings;
+use crate::pages::page_heap::{self, REGION_GRANULES};
+use crate::pages::policy;
+use crate::pages::span::{Kind, Span};
+use crate::sys::field::Field;
+use crate::sys::lock::{Guard, Lock};
+use crate::sys::os::{self, align_down, align_up};
+use crate::sys::report;
+use crate::tuning::{DENSE_REGION_BYTES, QUANTUM};
+use core::ops::Range;
+
+/// The strictest alignment that the smallest region can give the largest block.
+pub const MAX_ALIGNMENT: usize = GRANULE;
+
+/// Zero bytes are an empty heap. The lock guards all of it.
+#[repr(C, align(64))]
+pub struct MediumHeap {
+    lock: Lock,
+    /// A thread was changing it when the process forked, so its regions are out of use for good.
+    frozen: Field<bool>,
+    /// It has no thread, so it keeps no empty region.
+    abandoned: Field<bool>,
+    pub(super) region_bytes: Field<usize>,
+    holdings: Holdings,
+    gaps: Bins<Gaps, 6, 3>,
+}
+
+pub(super) struct Locked {
+    heap: &'static MediumHeap,
+    _guard: Guard<'static>,
+}
+
+impl core::ops::Deref for Locked {
+    type Target = MediumHeap;
+
+    #[inline(always)]
+    fn deref(&self) -> &MediumHeap {
+        self.heap
+    }
+}
+
+/// The pages that touch `block` and lie wholly in `gap`: those that change hands with the block.
+#[inline(always)]
+fn pages_of(block: Range<usize>, gap: Range<usize>) -> Range<usize> {
+    let page = os::page_size();
+    let free = os::inner(gap, page);
+    free.start.max(align_down(block.start, page))..free.end.min(align_up(block.end, page))
+}
+
+/// The record that stands for the whole region of `cell`.
+#[inline(always)]
+fn region_of(cell: &Cell) -> &'static Span {
+    cell.chunk().span(granule_of(cell.span().start.get()))
+}
+
+/// Grows or shrinks a live block to `units` in place, if its gap allows.
+pub fn resize(block: &'static Cell, units: usize) -> bool {
+    MediumHeap::home_of(block).lock().is_some_and(|heap| heap.resize(block, units))
+}
+
+impl MediumHeap {
+    #[inline(always)]
+    pub(super) fn home_of(block: &Cell) -> &'static Self {
+        // SAFETY: a region with a block in it names its heap, and heaps are never unmapped.
+        unsafe { &*(block.span().region_home.get() as *const Self) }
+    }
+
+    #[inline]
+    pub(super) fn lock(&'static self) -> Option<Locked> {
+        self.unless_frozen(self.lock.lock())
+    }
+
+    #[inline]
+    fn unless_frozen(&'static self, guard: Guard<'static>) -> Option<Locked> {
+        (!self.frozen.get()).then_some(Locked { heap: self, _guard: guard })
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.frozen.get()
+    }
+
+    /// A block of `units`. Unless it `may_grow`, only resident pages are used.
+    #[inline]
+    pub(super) fn allocate(
+        &'static self,
+        units: usize,
+        alignment: usize,
+        may_grow: bool,
+    ) -> Option<usize> {
+        let heap = self.lock()?;
+        let fits = |before: &&Cell| {
+            let gap = before.gap_range();
+            align_up(gap.start, alignment) + units * QUANTUM <= gap.end
+        };
+        let found = (heap.gaps.near(units).filter(fits))
+            .or_else(|| heap.gaps.above(units + alignment / QUANTUM - 1));
+        let before = match found {
+            Some(before) => before,
+            None if may_grow => heap.add_region()?,
+            None => return None,
+        };
+        heap.split(before, units, alignment, may_grow)
+    }
+
+    /// Merges a freed block with its neighbours. In a frozen heap it stays as it is.
+    pub fn free(block: &'static Cell) {
+        block.set_state(State::Cached);
+        if let Some(heap) = Self::home_of(block).lock() {
+            heap.merge(block);
+        }
+    }
+
+    /// Releases about `wanted` bytes of idle pages, unless the heap is busy and we cannot `wait`.
+    pub fn purge(&'static self, wanted: usize, wait: bool) -> usize {
+        if self.holdings.ledger.idle() == 0 {
+            return 0;
+        }
+        let guard = if wait { Some(self.lock.lock()) } else { self.lock.try_lock() };
+        guard
+            .and_then(|guard| self.unless_frozen(guard))
+            .map_or(0, |heap| heap.holdings.purge(wanted))
+    }
+
+    pub fn adopt(&self) {
+        self.abandoned.set(false);
+    }
+
+    /// A `warm` heap keeps its empty region for the next thread.
+    pub fn abandon(&'static self, warm: bool) {
+        self.abandoned.set(!warm);
+        if warm { self.report() } else { self.collect() }
+    }
+
+    /// Gives up the empty region that a heap may keep.
+    pub fn collect(&'static self) {
+        let Some(heap) = self.lock() else { return };
+        let is_empty = |cell: &&Cell| cell.gap_range() == region_of(cell).range();
+        if let Some(anchor) =
+            heap.gaps.upwards(REGION_GRANULES * GRANULE / QUANTUM, usize::MAX).find(is_empty)
+        {
+            heap.gaps.remove(anchor, anchor.gap());
+            heap.remove_region(anchor);
+        }
+        heap.holdings.ledger.report();
+    }
+
+    pub fn report(&'static self) {
+        if let Some(heap) = self.lock() {
+            heap.holdings.ledger.report();
+        }
+    }
+
+    /// # Safety
+    /// As for [`Lock::recover`].
+    pub unsafe fn recover_after_fork(&self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.lock.recover(|()| {
+                self.frozen.set(true);
+                self.holdings.ledger.write_off();
+            });
+        }
+    }
+
+    /// Checks the heap, whose regions are among `spans`.
+    pub fn verify(
+        &'static self,
+        spans: impl Iterator<Item = &'static Span>,
+    ) -> Result<(), &'static str> {
+        let Some(heap) = self.lock() else { return Ok(()) };
+        let (mut listed, mut bytes) = (0, 0);
+        let home = core::ptr::from_ref(self) as usize;
+        for region in spans.filter(|span| span.region_home.get() == home) {
+            let (chunk, range) = (region.chunk(), region.range());
+            let mut block = Cell::at(chunk, range.start - STRIDE);
+            if !core::ptr::eq(region, region_of(block)) {
+                continue;
+            }
+            bytes += range.len();
+            let mut idle = 0;
+            loop {
+                let gap = block.gap_range();
+                listed += usize::from(gap.len() >= STRIDE);
+                idle += chunk.pages().idle_bytes(os::inner(gap.clone(), os::page_size()));
+                if gap.end == range.end {
+                    break;
+                }
+                let next = Cell::at(chunk, gap.end);
+                let is_block = matches!(next.state(), State::Live | State::Cached);
+                if gap.end > range.end
+                    || !is_block
+                    || next.start() != gap.end
+                    || !core::ptr::eq(next.previous(), block)
+                {
+                    return Err("a region's blocks and gaps do not tile it");
+                }
+                block = next;
+            }
+            if idle != chunk.pages().idle_bytes(range) {
+                return Err("a page under a medium block counts as free");
+            }
+        }
+        (heap.gaps.verified_count(Cell::gap) == Some(listed)
+            && bytes == heap.region_bytes.get()
+            && heap.holdings.is_consistent())
+        .then_some(())
+        .ok_or("a heap's bins or counts disagree with its regions")
+    }
+}
+
+impl Locked {
+    #[inline(always)]
+    fn set_gap(&self, block: &'static Cell, units: usize) {
+        block.set_gap(units);
+        self.gaps.insert(block, units);
+    }
+
+    /// Tells the block that starts at `address`, if the region goes on, which block precedes it.
+    #[inline(always)]
+    fn link_back(chunk: &'static Chunk, region: &Span, address: usize, previous: &Cell) {
+        if address != region.start.get() + region.extent.get() as usize {
+            Cell::at(chunk, address).set_previous(previous);
+        }
+    }
+
+    /// Puts `pages` to use, unless that passes the limit, or faults when it may not `grow`.
+    #[inline(always)]
+    fn claim(&self, chunk: &'static Chunk, pages: Range<usize>, may_grow: bool) -> Option<()> {
+        if !pages.is_empty() {
+            if policy::exceeds_limit(pages.len())
+                || !(may_grow || chunk.pages().is_idle(pages.clone()))
+            {
+                return None;
+            }
+            self.holdings.ledger.claim(chunk.pages().claim(pages));
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn retire(&self, region: &'static Span, pages: Range<usize>) {
+        if !pages.is_empty() {
+            region.chunk().pages().retire(pages.clone());
+            self.holdings.retired(region, pages.len());
+        }
+    }
+
+    /// Cuts a block from the gap after `before`.
+    #[inline(always)]
+    fn split(
+        &self,
+        before: &'static Cell,
+        units: usize,
+        alignment: usize,
+        may_grow: bool,
+    ) -> Option<usize> {
+        let (chunk, gap) = (before.chunk(), before.gap_range());
+        let start = align_up(gap.start, alignment);
+        let end = start + units * QUANTUM;
+        self.claim(chunk, pages_of(start..end, gap.clone()), may_grow)?;
+        self.gaps.remove(before, before.gap());
+        self.set_gap(before, (start - gap.start) / QUANTUM);
+        let block = Cell::create(chunk, start, units, State::Live);
+        block.set_previous(before);
+        self.set_gap(block, (gap.end - end) / QUANTUM);
+        Self::link_back(chunk, before.span(), gap.end, block);
+        Some(start)
+    }
+
+    #[inline]
+    pub(super) fn merge(&self, block: &'static Cell) {
+        if block.state() != State::Cached {
+            report::fatal(format_args!("free: double free of a block, by two threads at once"));
+        }
+        let (before, region, after) = (block.previous(), region_of(block), block.gap_range());
+        let start = after.start - block.size();
+        let gap = start - before.gap() * QUANTUM..after.end;
+        self.gaps.remove(before, before.gap());
+        self.gaps.remove(block, block.gap());
+        block.erase();
+        self.retire(region, pages_of(start..after.start, gap.clone()));
+        // The last little region stays, for a thread that has one block now and then.
+        let is_surplus =
+            self.region_bytes.get() > 2 * REGION_GRANULES * GRANULE || self.abandoned.get();
+        if gap.len() == region.extent.get() as usize
+            && (is_surplus || self.region_bytes.get() != gap.len())
+        {
+            return self.remove_region(before);
+        }
+        self.set_gap(before, gap.len() / QUANTUM);
+        Self::link_back(region.chunk(), region, gap.end, before);
+    }
+
+    fn resize(&self, block: &'static Cell, units: usize) -> bool {
+        let gap = block.gap_range();
+        let end = block.start() + units * QUANTUM;
+        if end < gap.start {
+            self.retire(region_of(block), pages_of(end..gap.start, end..gap.end));
+        } else if end > gap.end
+            || self.claim(block.chunk(), pages_of(gap.start..end, gap.clone()), true).is_none()
+        {
+            return false;
+        }
+        self.gaps.remove(block, block.gap());
+        block.set_units(units);
+        self.set_gap(block, (gap.end - end) / QUANTUM);
+        true
+    }
+
+    /// Takes a region a quarter the size of those held, and returns its anchor.
+    #[cold]
+    fn add_region(&self) -> Option<&'static Cell> {
+        let held = self.region_bytes.get();
+        if policy::exceeds_limit(STRIDE) {
+            return None;
+        }
+        let wanted = (held / 4 / GRANULE).clamp(REGION_GRANULES, GRANULES);
+        let (chunk, range) = page_heap::take(wanted, held >= DENSE_REGION_BYTES)?;
+        let first = granule_of(range.start);
+        for span in (first..first + range.len() / GRANULE).map(|granule| chunk.span(granule)) {
+            span.local.set(chunk.primary[first * SIDE_WORDS..].as_ptr() as usize);
+            span.extent.set(range.len() as u32);
+            span.region_home.set(core::ptr::from_ref(self.heap) as usize);
+            span.set_kind(Kind::Region);
+        }
+        self.region_bytes.set(held + range.len());
+        self.holdings.adopt(chunk.span(first));
+        let anchor = Cell::create(chunk, range.start - STRIDE, STRIDE / QUANTUM, State::Anchor);
+        self.set_gap(anchor, range.len() / QUANTUM);
+        Some(anchor)
+    }
+
+    /// Gives an empty region, whose anchor is in no bin, back to the page heap.
+    #[cold]
+    fn remove_region(&self, anchor: &'static Cell) {
+        let region = region_of(anchor);
+        anchor.erase();
+        for start in region.range().step_by(GRANULE) {
+            region.chunk().span(granule_of(start)).region_home.set(0);
+        }
+        self.region_bytes.update(|bytes| bytes - region.range().len());
+        self.holdings.give_back(region);
+    }
+
+    /// Whether `block` is in one of this heap's regions.
+    #[inline(always)]
+    pub(super) fn holds(&self, block: &Cell) -> bool {
+        core::ptr::eq(MediumHeap::home_of(block), self.heap)
+    }
+}

@@ -1,0 +1,16 @@
+//! Blocks above 1 KiB and below 128 KiB, cut to fit from regions, so that all sizes share free space.
+//!
+//! Nothing is stored in or beside a block. No two blocks start in the same KiB, so a side table has
+//! one *cell* per KiB, and a block's cell also describes the *gap* that follows it. Freeing a block
+//! adds it and its gap to the gap before, which is the merge with both neighbours.
+//!
+//! Any thread may split and merge under the lock of the region's heap, and holds one such lock at a
+//! time. Each thread's cache of recently freed blocks skips the lock.
+
+mod cache;
+pub mod cell;
+mod heap;
+
+pub use cache::Cache;
+pub use cell::Cell;
+pub use heap::{MAX_ALIGNMENT, MediumHeap, resize};

@@ -1,0 +1,116 @@
+//! The metadata of 2 MiB of arena.
+
+use super::residence::{Pages, Word};
+use super::span::Span;
+use crate::collections::list::{Chain, Links};
+use crate::collections::roster::Enrolled;
+use crate::sys::field::{Field, Link, Zeroed};
+use crate::sys::{os, report};
+use core::ops::Range;
+use core::sync::atomic::AtomicU64;
+
+pub const GRANULE: usize = 64 << 10;
+pub const CHUNK: usize = os::HUGE_PAGE;
+pub const GRANULES: usize = CHUNK / GRANULE;
+/// Each granule has this many words in each half of the side table: one per KiB.
+pub const SIDE_WORDS: usize = 64;
+/// From a word of the primary half to its twin in the secondary half.
+pub const SECONDARY_OFFSET: usize = GRANULES * SIDE_WORDS * 8;
+
+/// The page heap's lock guards the header, except that a span's user guards that span's `pages`.
+#[repr(C, align(512))]
+pub struct Header {
+    pub start: Field<usize>,
+    pub spans: Link<[Span; GRANULES]>,
+    /// The granules that are ours. The first chunk starts wherever the break did.
+    pub present: Field<u32>,
+    pub free: Field<u32>,
+    /// The free granules that have idle pages.
+    pub dirty: Field<u32>,
+    pub from_break: Field<bool>,
+    /// Its memory has gone back to the kernel, and may come again.
+    pub retired: Field<bool>,
+    pub older: Link<Chunk>,
+    pub pages: [Word<u16>; GRANULES],
+    pub(super) dirty_links: Links<Chunk>,
+    pub(super) queued: [Field<bool>; 4],
+    pub(super) children: [[Link<Chunk>; 2]; 4],
+}
+
+/// A span keeps what it knows of its blocks in its share of the side table, and leaves it zero.
+/// The secondary half is only touched by cross-thread frees and by gaps between medium blocks.
+#[repr(C)]
+pub struct Chunk {
+    pub header: Header,
+    pub primary: [AtomicU64; GRANULES * SIDE_WORDS],
+    secondary: [AtomicU64; GRANULES * SIDE_WORDS],
+}
+
+// SAFETY: fields, links and atomic integers only.
+unsafe impl Zeroed for Chunk {}
+
+impl core::ops::Deref for Chunk {
+    type Target = Header;
+
+    #[inline(always)]
+    fn deref(&self) -> &Header {
+        &self.header
+    }
+}
+
+impl Header {
+    /// The addresses that are ours.
+    pub fn range(&self) -> Range<usize> {
+        let start = self.start.get();
+        start + self.present.get().trailing_zeros() as usize * GRANULE..start + CHUNK
+    }
+}
+
+impl Chunk {
+    #[inline(always)]
+    pub fn span(&self, granule: usize) -> &'static Span {
+        let spans = self.spans.get();
+        &spans.unwrap_or_else(|| report::corruption(self.start.get(), "chunk lost"))
+            [granule % GRANULES]
+    }
+
+    #[inline(always)]
+    pub fn pages(&'static self) -> Pages<u16> {
+        Pages { words: &self.pages, base: self.start.get() }
+    }
+
+    pub fn is_all_free(&self) -> bool {
+        self.free.get() == self.present.get()
+    }
+
+    /// Gives the side table's pages back. It must be all zero, as it is when no span is in use.
+    pub(super) fn release_side_table(&self) {
+        let table = self.primary.as_ptr() as usize..self.secondary.as_ptr_range().end as usize;
+        let pages = os::inner(table, os::page_size());
+        if !pages.is_empty() {
+            // SAFETY: zero before and after, so not even a stale reader can tell.
+            unsafe { os::release(pages) };
+        }
+    }
+}
+
+#[inline(always)]
+pub const fn granule_of(address: usize) -> usize {
+    address / GRANULE % GRANULES
+}
+
+impl Enrolled for Chunk {
+    fn older(&self) -> &Link<Self> {
+        &self.older
+    }
+}
+
+/// Chunks with dirty granules.
+pub(super) struct DirtyChunks;
+
+impl Chain for DirtyChunks {
+    type Node = Chunk;
+    fn links(chunk: &'static Chunk) -> &'static Links<Chunk> {
+        &chunk.dirty_links
+    }
+}

@@ -1,0 +1,42 @@
+//! Memory for our own records. It is mapped apart from the heap, so that no overflow reaches it,
+//! and is never unmapped, so that references to it are `'static`.
+
+use crate::sys::field::{Field, Zeroed};
+use crate::sys::lock::Lock;
+use crate::sys::os::{self, align_up};
+use crate::tuning::{KIB, MIB};
+use core::ops::Range;
+
+/// The unused end of the newest mapping.
+static UNUSED: Lock<Range<usize>> = Lock::new(0..0);
+/// Bytes handed out so far.
+pub static ALLOCATED: Field<usize> = Field::zero();
+
+pub fn allocate<T: Zeroed>() -> Option<&'static T> {
+    let address = allocate_bytes(size_of::<T>(), align_of::<T>())?;
+    // SAFETY: the bytes are zero, aligned, handed out once and never unmapped.
+    Some(unsafe { &*(address as *const T) })
+}
+
+/// Zeroed bytes, for a record that zeros alone do not make valid.
+pub fn allocate_bytes(size: usize, alignment: usize) -> Option<usize> {
+    let mut unused = UNUSED.lock_global();
+    if align_up(unused.start, alignment) + size > unused.end {
+        let needed = align_up(size, os::page_size());
+        let generous = align_up((ALLOCATED.get() / 4).clamp(512 * KIB, 16 * MIB), 64 * KIB);
+        *unused = [generous.max(needed), needed]
+            .into_iter()
+            .find_map(|length| os::map(length).map(|start| start..start + length))?;
+    }
+    let start = align_up(unused.start, alignment);
+    unused.start = start + size;
+    ALLOCATED.update(|total| total + size);
+    Some(start)
+}
+
+/// # Safety
+/// As for [`Lock::recover`].
+pub unsafe fn recover_after_fork() {
+    // SAFETY: the caller's promise.
+    unsafe { UNUSED.recover(|unused| *unused = 0..0) };
+}

@@ -1,0 +1,267 @@
+//! The free granules of the arena.
+//!
+//! A chunk's free granules are bits, so a span is split off by clearing some and coalesces with
+//! both neighbours by setting them. Requests get the lowest dirty granule, or else the lowest clean
+//! one, which keeps the heap dense and lets the break come down.
+
+use super::chunk::{Chunk, DirtyChunks, GRANULE, GRANULES, granule_of};
+use super::ledger::Ledger;
+use super::queue::Queue;
+use super::residence::{Purger, bit_run};
+use super::source::Source;
+use super::span::{Kind, Span};
+use super::{lookup, policy};
+use crate::collections::list::List;
+use crate::sys::lock::Lock;
+use crate::sys::os;
+use core::ops::Range;
+
+/// The fewest granules of a region: room for the largest medium block at any allowed alignment.
+pub const REGION_GRANULES: usize = 3;
+
+struct PageHeap {
+    source: Source,
+    /// One for each row of `starts`.
+    queues: [Queue; 4],
+    /// Oldest first.
+    dirty: List<DirtyChunks>,
+}
+
+static PAGE_HEAP: Lock<PageHeap> = Lock::new(PageHeap::new(Source::new()));
+/// Guarded by the lock above.
+static LEDGER: Ledger = Ledger::new();
+
+/// Where a span could start in `chunk`: a slab in dirty or any granules, then a region likewise.
+fn starts(chunk: &Chunk) -> [u32; 4] {
+    let (free, dirty) = (chunk.free.get(), chunk.dirty.get());
+    let runs = (1..REGION_GRANULES).fold(free, |runs, shift| runs & free >> shift);
+    [dirty, free, runs & dirty, runs]
+}
+
+/// Takes one granule if `wanted` is 1, or else from `REGION_GRANULES` to about `wanted`. Their idle
+/// pages pass to the caller. `dense` says that they will be filled, so that a huge page may pay.
+pub fn take(wanted: usize, dense: bool) -> Option<(&'static Chunk, Range<usize>)> {
+    let mut heap = PAGE_HEAP.lock_global();
+    let first_row = if wanted == 1 { 0 } else { 2 };
+    let (chunk, first) = loop {
+        let found = (first_row..first_row + 2).find_map(|row| {
+            let chunk = heap.queues[row].lowest(|chunk| starts(chunk)[row] != 0)?;
+            Some((chunk, starts(chunk)[row].trailing_zeros() as usize))
+        });
+        match found {
+            Some(found) => break found,
+            None => {
+                let chunk = heap.source.grow()?;
+                heap.offer(chunk, chunk.present.get());
+            }
+        }
+    };
+    if dense && chunk.free.get() == u32::MAX && chunk.dirty.get() == 0 && policy::huge_pages_pay() {
+        // Clearing 2 MiB takes too long to hold the lock.
+        chunk.free.set(0);
+        drop(heap);
+        let claim = chunk.pages().claim(chunk.range());
+        // SAFETY: the chunk is clean, and on offer to nobody.
+        unsafe { os::fault_huge_page(chunk.start.get(), claim.refaulted != 0) };
+        chunk.pages().retire(chunk.range());
+        heap = PAGE_HEAP.lock_global();
+        LEDGER.prefault(claim);
+        heap.offer(chunk, u32::MAX);
+    }
+    let run = (chunk.free.get() >> first).trailing_ones() as usize;
+    // A remainder too short for a region goes with this one.
+    let count = if wanted > 1 && run < wanted + REGION_GRANULES { run } else { wanted };
+    heap.withdraw(chunk, bit_run(first, count) as u32);
+    let start = chunk.start.get() + first * GRANULE;
+    let range = start..start + count * GRANULE;
+    LEDGER.hand_over(chunk.pages().idle_bytes(range.clone()));
+    drop(heap);
+    for span in (first..first + count).map(|granule| chunk.span(granule)) {
+        span.chunk.set(Some(chunk));
+        span.start.set(start);
+    }
+    Some((chunk, range))
+}
+
+/// Takes back the granules of `span`, with their `idle` bytes. None of its pages may be in use, and
+/// its share of the side table must be zero.
+pub fn give(span: &Span, idle: usize) {
+    let (chunk, range) = (span.chunk(), span.range());
+    let (first, count) = (granule_of(range.start), range.len() / GRANULE);
+    (first..first + count).for_each(|granule| chunk.span(granule).set_kind(Kind::None));
+    let mut heap = PAGE_HEAP.lock_global();
+    LEDGER.receive(idle);
+    heap.offer(chunk, bit_run(first, count) as u32);
+    if chunk.is_all_free() {
+        heap.lower_break_if_unneeded();
+    }
+}
+
+/// Releases about `wanted` bytes of idle pages, and returns how many.
+pub fn purge(wanted: usize) -> usize {
+    if LEDGER.idle() == 0 {
+        return 0;
+    }
+    let mut heap = PAGE_HEAP.lock_global();
+    let mut purger = Purger::new(wanted);
+    for chunk in heap.dirty.iter() {
+        if purger.is_satisfied() {
+            break;
+        }
+        heap.purge_chunk(chunk, &mut purger);
+    }
+    purger.flush();
+    LEDGER.purged(purger.released);
+    heap.lower_break_if_unneeded();
+    purger.released
+}
+
+/// Gives back the address space of every chunk that is wholly free and clean.
+pub fn unmap_unused() {
+    let mut heap = PAGE_HEAP.lock_global();
+    heap.lower_break();
+    for chunk in lookup::CHUNKS.iter().filter(|chunk| !chunk.from_break.get()) {
+        heap.retire(chunk);
+    }
+}
+
+impl PageHeap {
+    const fn new(source: Source) -> Self {
+        let queues = [Queue::new(0), Queue::new(1), Queue::new(2), Queue::new(3)];
+        Self { source, queues, dirty: List::new() }
+    }
+
+    fn offer(&self, chunk: &'static Chunk, granules: u32) {
+        let dirty = set_bits(granules).filter(|&granule| chunk.pages[granule].idle() != 0);
+        self.set_dirty(chunk, dirty.fold(chunk.dirty.get(), |bits, granule| bits | 1 << granule));
+        chunk.free.update(|free| free | granules);
+        for (queue, starts) in self.queues.iter().zip(starts(chunk)) {
+            if starts != 0 {
+                queue.push(chunk);
+            }
+        }
+    }
+
+    fn withdraw(&self, chunk: &'static Chunk, granules: u32) {
+        chunk.free.update(|free| free & !granules);
+        self.set_dirty(chunk, chunk.dirty.get() & !granules);
+    }
+
+    fn set_dirty(&self, chunk: &'static Chunk, granules: u32) {
+        match (chunk.dirty.get(), granules) {
+            (0, 1..) => self.dirty.push_back(chunk),
+            (1.., 0) => self.dirty.remove(chunk),
+            _ => {}
+        }
+        chunk.dirty.set(granules);
+    }
+
+    fn purge_chunk(&self, chunk: &'static Chunk, purger: &mut Purger) {
+        // Whole chunks at a time, so that a huge page is freed rather than split.
+        let mut whole = Purger::new(usize::MAX);
+        for granule in set_bits(chunk.dirty.get()) {
+            let start = chunk.start.get() + granule * GRANULE;
+            // SAFETY: the granule is free, and the lock is held until both purgers are dropped.
+            purger.released += unsafe { chunk.pages().purge(start..start + GRANULE, &mut whole) };
+        }
+        self.set_dirty(chunk, 0);
+        if chunk.is_all_free() {
+            chunk.release_side_table();
+        }
+    }
+
+    /// Lowers the break once the chunk below the top one has been purged too: a lone free chunk is
+    /// likely to be needed again.
+    fn lower_break_if_unneeded(&mut self) {
+        let Some(top) = self.source.top().filter(|top| top.is_all_free()) else { return };
+        let below = lookup::chunk_at(top.start.get().wrapping_sub(1));
+        if below.is_some_and(|below| below.is_all_free() && below.dirty.get() == 0) {
+            let mut purger = Purger::new(usize::MAX);
+            self.purge_chunk(top, &mut purger);
+            LEDGER.purged(purger.released);
+            self.lower_break();
+        }
+    }
+
+    fn lower_break(&mut self) {
+        while self.source.top().is_some_and(|top| self.retire(top)) {}
+    }
+
+    fn retire(&mut self, chunk: &'static Chunk) -> bool {
+        if !chunk.is_all_free() || chunk.dirty.get() != 0 || chunk.present.get() == 0 {
+            return false;
+        }
+        chunk.free.set(0);
+        // SAFETY: every granule was free, and none is on offer now.
+        let gone = unsafe { self.source.shrink(chunk) };
+        if !gone {
+            chunk.free.set(chunk.present.get());
+        }
+        gone
+    }
+
+    /// Rebuilds everything from the free bits, each of which changes by a single store.
+    fn rebuild(&mut self) {
+        *self = Self::new(core::mem::replace(&mut self.source, Source::new()));
+        LEDGER.write_off();
+        for chunk in lookup::CHUNKS.iter() {
+            chunk.queued.iter().for_each(|queued| queued.set(false));
+            chunk.dirty_links.clear();
+            chunk.dirty.set(0);
+            self.offer(chunk, chunk.free.get());
+            LEDGER.receive(idle_in_free_granules(chunk));
+        }
+    }
+}
+
+fn idle_in_free_granules(chunk: &Chunk) -> usize {
+    let idle = |granule: usize| super::residence::bytes_of(chunk.pages[granule].idle());
+    set_bits(chunk.free.get()).map(idle).sum()
+}
+
+fn set_bits(mut bits: u32) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let lowest = bits.trailing_zeros() as usize;
+        bits &= bits.wrapping_sub(1);
+        (lowest < GRANULES).then_some(lowest)
+    })
+}
+
+pub fn verify() -> Result<(), &'static str> {
+    let heap = PAGE_HEAP.lock_global();
+    let mut idle = 0;
+    for chunk in lookup::CHUNKS.iter() {
+        let free = chunk.free.get();
+        let dirty = |granule: usize| chunk.dirty.get() >> granule & 1 != 0;
+        let sound = free & !chunk.present.get() == 0
+            && chunk.dirty.get() & !free == 0
+            && (chunk.dirty.get() != 0) == chunk.dirty_links.is_linked()
+            && (starts(chunk).iter().zip(&chunk.queued))
+                .all(|(&at, queued)| at == 0 || queued.get())
+            && set_bits(free).all(|granule| {
+                let span = chunk.span(granule);
+                span.kind() == Kind::None
+                    && span.owner.get() == 0
+                    && dirty(granule) == (chunk.pages[granule].idle() != 0)
+            });
+        if !sound {
+            return Err("a chunk's free granules disagree with its records");
+        }
+        idle += idle_in_free_granules(chunk);
+    }
+    (idle == LEDGER.idle() && heap.dirty.is_consistent())
+        .then_some(())
+        .ok_or("the page heap miscounts its idle pages")
+}
+
+pub fn report() {
+    let _heap = PAGE_HEAP.lock_global();
+    LEDGER.report();
+}
+
+/// # Safety
+/// As for [`Lock::recover`].
+pub unsafe fn recover_after_fork() {
+    // SAFETY: the caller's promise.
+    unsafe { PAGE_HEAP.recover(PageHeap::rebuild) };
+}

@@ -1,0 +1,253 @@
+//! How many idle bytes may stay resident, and when huge pages pay.
+//!
+//! ```text
+//! budget = base + credit + min(allowance, peak + spare - used)
+//! ```
+//! - `base` follows the bytes in use, so a program that frees its data keeps little.
+//! - `credit` covers the unused rest of fresh huge pages for as long as the heap does not shrink.
+//! - `allowance` is what a loop has shown that it needs: bytes faulted in soon after a purge. Growth
+//!   past the peak takes from it, and it lapses when use stops swinging.
+//! - The last term keeps idle pages from raising the peak. `spare` relaxes it for a heap that keeps
+//!   faulting on the very pages that this rule purged.
+//!
+//! The two totals are exact sums of reports. The rest is a heuristic that threads update without a
+//! lock: a lost update costs a few faults or a late purge.
+
+use crate::options;
+use crate::sys::counters::{self, Event};
+use crate::sys::field::Field;
+use crate::sys::os::HUGE_PAGE;
+use crate::tuning::{
+    BASE_BUDGET, BUDGET_DIVISOR, HUGE_PAGES_FROM, TICK_FREES, WATCHFUL_TICK_FREES,
+    WINDOW_MILLISECONDS,
+};
+use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+#[cfg(not(test))]
+use crate::sys::clock::now;
+#[cfg(test)]
+use crate::sys::fake::now;
+
+#[repr(C, align(128))]
+pub struct Totals {
+    pub used: AtomicIsize,
+    pub idle: AtomicIsize,
+}
+
+pub static TOTALS: Totals = Totals { used: AtomicIsize::new(0), idle: AtomicIsize::new(0) };
+
+static PEAK: Field<usize> = Field::zero();
+static SPARE: Field<usize> = Field::zero();
+static ALLOWANCE: Field<usize> = Field::zero();
+/// When the allowance was last justified, and the least use and the bytes reused since then.
+static JUSTIFIED_AT: Field<u64> = Field::zero();
+static TROUGH: Field<usize> = Field::zero();
+static TRAFFIC: Field<usize> = Field::zero();
+/// Bytes purged and not faulted in again, in the window before this one and in this one.
+static PURGED: [Field<usize>; 2] = [Field::zero(), Field::zero()];
+static WINDOW_START: Field<u64> = Field::zero();
+static ACTIVE_AT: Field<u64> = Field::zero();
+/// Bytes purged only to hold the peak down.
+static FORCED: Field<usize> = Field::zero();
+static CREDIT: Field<usize> = Field::zero();
+static CREDIT_FLOOR: Field<usize> = Field::zero();
+
+/// What every slow path reads, on a line of its own that is seldom written.
+#[repr(align(128))]
+struct Signals {
+    over_budget: Field<bool>,
+    has_allowance: Field<bool>,
+}
+
+static SIGNALS: Signals = Signals { over_budget: Field::zero(), has_allowance: Field::zero() };
+
+pub struct Change {
+    pub used: isize,
+    pub idle: isize,
+    pub clean: usize,
+    pub refaulted: usize,
+}
+
+/// Bytes of pages that hold blocks, or that a thread is allocating from.
+pub fn used() -> usize {
+    TOTALS.used.load(Relaxed).max(0) as usize
+}
+
+pub fn idle() -> usize {
+    TOTALS.idle.load(Relaxed).max(0) as usize
+}
+
+pub fn record(change: Change) {
+    counters::count(Event::SharedWrite);
+    TOTALS.used.fetch_add(change.used, Relaxed);
+    TOTALS.idle.fetch_add(change.idle, Relaxed);
+    let used = used();
+    if ALLOWANCE.get() | PURGED[0].get() | PURGED[1].get() != 0 {
+        let now = now();
+        age(now);
+        learn(&change, used, now);
+    }
+    if used > PEAK.get() {
+        ALLOWANCE.update(|allowance| allowance.saturating_sub(used - PEAK.get().min(used)));
+        PEAK.set(used);
+    }
+    if used < CREDIT_FLOOR.get() {
+        CREDIT.set(0);
+        CREDIT_FLOOR.set(0);
+    }
+    signal();
+}
+
+fn learn(change: &Change, used: usize, now: u64) {
+    let take = |from: &Field<usize>, most: usize| {
+        let taken = from.get().min(most);
+        from.update(|left| left.saturating_sub(taken));
+        taken
+    };
+    let older = take(&PURGED[0], change.clean);
+    let needed_again = older + take(&PURGED[1], change.clean - older);
+    let was_empty = ALLOWANCE.get() == 0;
+    ALLOWANCE.update(|allowance| (allowance + needed_again).min(2 * PEAK.get()));
+    SPARE.update(|spare| (spare + take(&FORCED, change.refaulted) / 2).min(PEAK.get()));
+    TRAFFIC.update(|traffic| traffic.saturating_add(change.used.max(0) as usize));
+    TROUGH.update(|trough| trough.min(used));
+    if was_empty || used.saturating_sub(TROUGH.get()) >= ALLOWANCE.get() / 4 {
+        justify(now);
+    }
+    ACTIVE_AT.set(now);
+}
+
+fn justify(now: u64) {
+    JUSTIFIED_AT.set(now);
+    TROUGH.set(used());
+    TRAFFIC.set(0);
+}
+
+/// Forgets purges, and lets the allowance lapse, as time passes.
+fn age(now: u64) {
+    let past = |moment: &Field<u64>| now.saturating_sub(moment.get()) > WINDOW_MILLISECONDS;
+    let slept = past(&ACTIVE_AT);
+    if ALLOWANCE.get() != 0 && past(&JUSTIFIED_AT) {
+        // Threads out of step hide each other's swings, but not their traffic.
+        let busy = !slept && TRAFFIC.get() / 4 >= ALLOWANCE.get();
+        ALLOWANCE.update(|allowance| if busy { allowance - allowance / 4 } else { 0 });
+        justify(now);
+    }
+    if past(&WINDOW_START) {
+        let stale = slept || now - WINDOW_START.get().min(now) > 2 * WINDOW_MILLISECONDS;
+        PURGED[0].set(if stale { 0 } else { PURGED[1].get() });
+        PURGED[1].set(0);
+        FORCED.set(0);
+        WINDOW_START.set(now);
+        if ALLOWANCE.get() | PURGED[0].get() == 0 {
+            PEAK.set(used());
+            SPARE.set(0);
+        }
+    }
+}
+
+pub fn note_purge(bytes: usize) {
+    let now = now();
+    age(now);
+    PURGED[1].update(|purged| purged.saturating_add(bytes));
+    ACTIVE_AT.set(now);
+    if ALLOWANCE.get() > below_peak() {
+        FORCED.update(|forced| forced.saturating_add(bytes));
+    }
+}
+
+pub fn note_prefault(bytes: usize) {
+    let used = used();
+    CREDIT.update(|credit| (credit + bytes).min(HUGE_PAGE + used / 16));
+    CREDIT_FLOOR.set(used.saturating_sub(BASE_BUDGET + used / 16));
+}
+
+/// The program asked for its memory back, so nothing is held for loops any more.
+pub fn forget() {
+    [&ALLOWANCE, &PURGED[0], &PURGED[1], &CREDIT, &SPARE].iter().for_each(|count| count.set(0));
+    PEAK.set(used());
+    signal();
+}
+
+fn below_peak() -> usize {
+    (PEAK.get() + SPARE.get()).saturating_sub(used())
+}
+
+pub fn budget() -> usize {
+    let base = BASE_BUDGET + used() / BUDGET_DIVISOR + CREDIT.get();
+    let budget = if options::PURGE_OFF.get() {
+        usize::MAX
+    } else {
+        base + ALLOWANCE.get().min(below_peak())
+    };
+    match options::LIMIT.get() {
+        0 => budget,
+        limit => budget.min(limit.saturating_sub(used())),
+    }
+}
+
+/// Whether the budget would have room for `bytes` that are about to be freed.
+pub fn could_keep(bytes: usize) -> bool {
+    options::PURGE_OFF.get()
+        || bytes <= 2 * (BASE_BUDGET + used() / BUDGET_DIVISOR + ALLOWANCE.get())
+}
+
+/// Bytes to purge now. It overshoots, so that purges come in batches.
+pub fn excess() -> usize {
+    match idle().saturating_sub(budget()) {
+        0 => 0,
+        over => (over + BASE_BUDGET / 2).min(idle()),
+    }
+}
+
+pub fn signal() {
+    let flags = [(&SIGNALS.over_budget, excess()), (&SIGNALS.has_allowance, ALLOWANCE.get())];
+    for (flag, amount) in flags {
+        if flag.get() != (amount != 0) {
+            flag.set(amount != 0);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn is_over_budget() -> bool {
+    SIGNALS.over_budget.get()
+}
+
+/// Lets time pass. There is no background thread, so the program's own calls drive this.
+#[inline]
+pub fn tick() {
+    if SIGNALS.has_allowance.get() {
+        let now = now();
+        if now.saturating_sub(JUSTIFIED_AT.get()) > WINDOW_MILLISECONDS {
+            age(now);
+            signal();
+        }
+    }
+}
+
+/// Frees that a thread may make before its next `tick`.
+#[inline]
+pub fn patience() -> u32 {
+    match (is_over_budget(), SIGNALS.has_allowance.get()) {
+        (true, _) => 1,
+        (false, true) => WATCHFUL_TICK_FREES,
+        (false, false) => TICK_FREES,
+    }
+}
+
+/// Whether `more` bytes in use would pass the limit.
+#[inline]
+pub fn exceeds_limit(more: usize) -> bool {
+    let limit = options::LIMIT.get();
+    limit != 0 && used().saturating_add(more) > limit
+}
+
+pub fn huge_pages_allowed() -> bool {
+    // With larger base pages a huge page is 32 MiB or more, and faults are few anyway.
+    !options::HUGE_PAGES_OFF.get() && crate::sys::os::page_size() == 4096
+}
+
+pub fn huge_pages_pay() -> bool {
+    huge_pages_allowed() && used() >= HUGE_PAGES_FROM && !exceeds_limit(2 * HUGE_PAGE)
+}

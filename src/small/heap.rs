@@ -1,0 +1,203 @@
+//! One thread's slabs.
+
+use super::central;
+use super::cursor::{CLASSES, Cursor, Cursors, SizeClass};
+use super::slab::{Slab, Slabs, State};
+use super::survey::count_free;
+use crate::collections::list::List;
+use crate::pages::holdings::Holdings;
+use crate::pages::span::Span;
+use crate::sys::field::{Field, Link};
+use crate::sys::lock::{Guard, Lock};
+
+pub(super) struct Class {
+    /// Written by the owner under the lock, so the owner reads it without.
+    pub current: Link<Span>,
+    pub open: List<Slabs>,
+    pub sealed: List<Slabs>,
+    /// Slabs held, in any state.
+    pub slabs: Field<u32>,
+    pub cells: Field<u8>,
+    /// Refills while in the nursery.
+    pub heat: Field<u8>,
+}
+
+/// The lock guards everything but the cursors, which are the owning thread's.
+#[repr(C)]
+pub struct SmallHeap {
+    pub cursors: Cursors,
+    lock: Lock,
+    pub(super) holdings: Holdings,
+    /// A bit for each class that has a current slab.
+    pub(super) active: Field<u64>,
+    /// Bytes freed and not allocated again since the cursors were last dropped, and when that was.
+    pub(super) net_freed: Field<usize>,
+    pub(super) dropped_at: Field<u64>,
+    pub(super) spares: List<Slabs>,
+    pub(super) spare_count: Field<usize>,
+    /// It has no thread, so the lock's holder has the owner's rights.
+    pub(super) abandoned: Field<bool>,
+    /// A thread was changing it when the process forked, so its slabs are out of use for good.
+    frozen: Field<bool>,
+    pub(super) promotes_eagerly: Field<bool>,
+    pub(super) central: central::Member,
+    pub(super) classes: [Class; CLASSES],
+}
+
+/// A heap whose lock is held.
+pub(super) struct Locked {
+    pub heap: &'static SmallHeap,
+    _guard: Guard<'static>,
+}
+
+impl core::ops::Deref for Locked {
+    type Target = SmallHeap;
+
+    #[inline(always)]
+    fn deref(&self) -> &SmallHeap {
+        self.heap
+    }
+}
+
+impl SmallHeap {
+    /// Completes a heap in zeroed memory. Callers take turns.
+    ///
+    /// # Safety
+    /// `heap` must be zeroed metadata that nothing refers to yet.
+    pub unsafe fn initialise(heap: *mut Self, promotes_eagerly: bool) {
+        // SAFETY: the caller's promise. Zero is valid for everything but the cursors.
+        let heap: &'static Self = unsafe {
+            let cursors = heap.cast::<Cursor>();
+            (0..CLASSES).for_each(|index| cursors.add(index).write(Cursor::exhausted()));
+            &*heap
+        };
+        heap.promotes_eagerly.set(promotes_eagerly);
+        central::enrol(heap);
+    }
+
+    /// The heap that a slab names as its home.
+    #[inline]
+    pub(super) fn home_of(slab: Slab) -> Option<&'static Self> {
+        // SAFETY: the field holds 0 or a heap's address, and heaps are never unmapped.
+        unsafe { (slab.slab_home.get() as *const Self).as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn identity(&self) -> usize {
+        self.cursors.identity()
+    }
+
+    #[inline]
+    pub(super) fn lock(&'static self) -> Option<Locked> {
+        self.unless_frozen(self.lock.lock())
+    }
+
+    pub(super) fn try_lock(&'static self) -> Option<Locked> {
+        self.unless_frozen(self.lock.try_lock()?)
+    }
+
+    #[inline]
+    fn unless_frozen(&'static self, guard: Guard<'static>) -> Option<Locked> {
+        (!self.frozen.get()).then_some(Locked { heap: self, _guard: guard })
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.frozen.get()
+    }
+
+    /// Gives the heap a thread.
+    pub fn adopt(&'static self) {
+        if let Some(heap) = self.lock() {
+            heap.set_abandoned(false);
+        }
+    }
+
+    /// Called by the exiting thread, or for a vanished one. A `warm` heap keeps its little slabs
+    /// for the next thread.
+    pub fn abandon(&'static self, warm: bool) {
+        let Some(heap) = self.lock() else { return };
+        heap.set_abandoned(true);
+        if warm {
+            heap.drop_cursors(true);
+        } else {
+            heap.shed();
+            heap.classes.iter().for_each(|class| class.heat.set(0));
+        }
+        heap.holdings.ledger.report();
+    }
+
+    /// Releases about `wanted` bytes of idle pages, unless the heap is busy and we cannot `wait`.
+    pub fn purge(&'static self, wanted: usize, wait: bool) -> usize {
+        if self.holdings.ledger.idle() == 0 {
+            return 0;
+        }
+        let heap = if wait { self.lock() } else { self.try_lock() };
+        heap.map_or(0, |heap| heap.holdings.purge(wanted))
+    }
+
+    /// Finds every free page and empty slab. Only its `own` thread can include the current slabs.
+    pub fn collect(&'static self, own: bool) {
+        let Some(heap) = self.lock() else { return };
+        if own || heap.abandoned.get() {
+            heap.shed();
+        } else {
+            heap.settle_all();
+        }
+        heap.holdings.ledger.report();
+    }
+
+    /// Settles a slab, unless it has changed hands.
+    pub fn collect_slab(slab: Slab) {
+        if let Some(heap) = Self::lock_home_of(slab) {
+            heap.settle(slab, true);
+        }
+    }
+
+    pub(super) fn lock_home_of(slab: Slab) -> Option<Locked> {
+        Self::home_of(slab)?.lock().filter(|heap| slab.slab_home.get() == heap.identity())
+    }
+
+    pub fn report(&'static self) {
+        if let Some(heap) = self.lock() {
+            heap.holdings.ledger.report();
+        }
+    }
+
+    /// # Safety
+    /// As for [`Lock::recover`].
+    pub unsafe fn recover_after_fork(&self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.lock.recover(|()| {
+                self.frozen.set(true);
+                self.holdings.ledger.write_off();
+            });
+        }
+    }
+
+    pub fn verify(&'static self) -> Result<(), &'static str> {
+        let Some(heap) = self.lock() else { return Ok(()) };
+        let sound = heap.classes.iter().enumerate().all(|(index, class)| {
+            let belongs = |span, state, sealed| {
+                let slab = Slab(span);
+                slab.class() == SizeClass::at(index)
+                    && slab.slab_home.get() == heap.identity()
+                    && (slab.state(), slab.is_sealed()) == (state, sealed)
+                    && slab.slot_count() <= slab.capacity()
+                    && count_free(slab, |word| word.free_bits()) <= slab.slot_count()
+                    && (slab.is_cell.get()
+                        || slab.page_word().idle() as u16 & slab.used_pages.get() == 0)
+            };
+            class.current.get().is_some() == (heap.active.get() >> index & 1 != 0)
+                && class.current.get().is_none_or(|span| belongs(span, State::Current, false))
+                && [(&class.open, false), (&class.sealed, true)].iter().all(|(list, sealed)| {
+                    list.is_consistent()
+                        && list.iter().all(|span| belongs(span, State::Listed, *sealed))
+                })
+        });
+        if !sound || heap.spares.iter().count() != heap.spare_count.get() {
+            return Err("a slab disagrees with the list that it is on");
+        }
+        heap.holdings.is_consistent().then_some(()).ok_or("a heap miscounts its slabs' idle pages")
+    }
+}

@@ -1,0 +1,31 @@
+//! Blocks of up to 1 KiB, in slabs without headers.
+//!
+//! Nothing is stored in a free block: a slab's record has one bit per slot. That gives address-order
+//! reuse, double-free detection, and the freedom to release pages inside a slab.
+//!
+//! | State | Slots are taken by | Frees by its heap's thread | Other heaps |
+//! |---|---|---|---|
+//! | Current | the cursor, with no lock | fast path | may purge pages freed remotely |
+//! | Listed or Full, open | nobody | fast path | may purge or release it |
+//! | Listed or Full, sealed | nobody | reopen it, under the lock | may also take it |
+//!
+//! A heap's lock guards every change of state. A second heap is only ever try-locked.
+
+pub mod bitmap;
+mod central;
+mod cursor;
+mod heap;
+pub mod nursery;
+mod refill;
+mod remote;
+mod settle;
+pub mod slab;
+mod survey;
+
+pub use cursor::{Cursors, NO_CURSORS, SizeClass};
+pub use heap::SmallHeap;
+pub use remote::Outbox;
+pub use slab::{Slab, Slot};
+
+/// `bitmap` takes its atomics from here, so that a model checker can supply others.
+use core::sync::atomic;

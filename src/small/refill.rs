@@ -1,0 +1,208 @@
+//! The slow path of a small allocation: move the cursor, or find it another slab.
+
+use super::cursor::SizeClass;
+use super::heap::{Class, Locked, SmallHeap};
+use super::slab::{Slab, State};
+use super::survey::count_free;
+use super::{central, nursery};
+use crate::pages::chunk::{GRANULE, granule_of};
+use crate::pages::residence::{Claim, UNIT, Word, bit_run, bytes_of};
+use crate::pages::{page_heap, policy};
+use crate::sys::os::{self, align_up};
+use crate::sys::report;
+use crate::tuning::{CELLS_PER_CLASS, DENSE_SLABS, PROMOTION_HEAT, TICK_FREES};
+use core::sync::atomic::Ordering::Relaxed;
+
+impl SmallHeap {
+    /// Moves an exhausted cursor on within its slab, with no lock, and takes a block there.
+    #[inline(always)]
+    pub fn advance(&self, class: SizeClass) -> Option<usize> {
+        let slab = Slab(self.classes[class.index()].current.get()?);
+        let at = core::ptr::from_ref(self.cursors.0[class.index()].word.get()) as usize;
+        if !self.point(class, slab, at.wrapping_sub(slab.local.get()) / 8) {
+            // Going round again for a few slots would soon bring us back here.
+            let free = count_free(slab, |word| word.local.load(Relaxed));
+            if free <= slab.slot_count() / 8 || !self.point(class, slab, 0) {
+                return None;
+            }
+        }
+        self.cursors.take(class)
+    }
+
+    /// Puts the cursor on the first word from `first` that has a free slot.
+    #[inline(always)]
+    fn point(&self, class: SizeClass, slab: Slab, first: usize) -> bool {
+        let found =
+            (first..slab.word_count()).find(|&index| slab.word(index).local.load(Relaxed) != 0);
+        found.is_some_and(|index| {
+            let cursor = &self.cursors.0[class.index()];
+            cursor.word.set(slab.word(index).local);
+            cursor.base.set(slab.start.get() + index * 64 * class.size());
+            true
+        })
+    }
+
+    /// Finds the class free slots and takes one. `None` if there is no memory for them.
+    pub fn refill(&'static self, class: SizeClass) -> Option<usize> {
+        let heap = self.lock()?;
+        let slab = heap.choose(class)?;
+        self.point(class, slab, 0);
+        self.cursors.take(class)
+    }
+}
+
+impl Class {
+    pub(super) fn is_promoted(&self) -> bool {
+        self.heat.get() >= PROMOTION_HEAT
+    }
+}
+
+impl Slab {
+    pub(super) fn page_word(self) -> &'static Word<u16> {
+        &self.chunk().pages[granule_of(self.start.get())]
+    }
+
+    /// Moves remote frees to the local bitmap, and returns how many slots are free.
+    fn merge(self) -> usize {
+        if self.has_remote_frees() {
+            for (index, word) in self.words().enumerate() {
+                match word.merge() {
+                    Ok(0) => {}
+                    Ok(_) => self.freed_locally.set(false),
+                    Err(twice) => {
+                        let slot = index * 64 + twice.trailing_zeros() as usize;
+                        let address = self.start.get() + slot * self.size();
+                        report::fatal(format_args!("free({address:#x}): double free"));
+                    }
+                }
+            }
+        }
+        count_free(self, |word| word.local.load(Relaxed))
+    }
+}
+
+impl Locked {
+    /// Makes a slab with free slots current. Reuse comes before growth.
+    fn choose(&self, size_class: SizeClass) -> Option<Slab> {
+        let class = &self.classes[size_class.index()];
+        if !class.is_promoted() {
+            class.heat.update(|heat| heat + 1);
+        }
+        if let Some(slab) = class.current.get().map(Slab) {
+            let free = if slab.has_remote_frees() { slab.merge() } else { 0 };
+            let none_listed = class.open.first().or(class.sealed.first()).is_none();
+            if free > slab.slot_count() / 8 {
+                return self.activate(slab, free, false);
+            } else if none_listed && slab.slot_count() < slab.capacity() {
+                return self.activate(slab, free, true);
+            }
+            self.retire_exhausted(slab);
+        }
+        let slab = match class.open.first().or(class.sealed.first()) {
+            Some(span) => self.unlist(Slab(span)),
+            None => self.acquire(size_class)?,
+        };
+        slab.owner.set(self.identity());
+        slab.set_state(State::Current);
+        class.current.set(Some(slab.0));
+        self.active.update(|active| active | 1 << size_class.index());
+        let free = slab.merge();
+        self.activate(slab, free, free == 0)
+    }
+
+    /// A slab that is new to this heap.
+    fn acquire(&self, size_class: SizeClass) -> Option<Slab> {
+        let class = &self.classes[size_class.index()];
+        if u32::from(class.cells.get()) >= CELLS_PER_CLASS {
+            class.heat.set(PROMOTION_HEAT);
+        }
+        let slab = if !class.is_promoted() {
+            nursery::take().inspect(|cell| cell.format(size_class))?
+        } else if let Some(slab) = central::take(self, size_class) {
+            slab
+        } else {
+            self.empty_slab(class).inspect(|slab| slab.format(size_class))?
+        };
+        self.admit(slab);
+        Some(slab)
+    }
+
+    /// Becomes the home of `slab`.
+    pub(super) fn admit(&self, slab: Slab) {
+        slab.slab_home.set(self.identity());
+        self.count(slab, 1);
+    }
+
+    pub(super) fn count(&self, slab: Slab, change: i8) {
+        let class = &self.classes[slab.class().index()];
+        if slab.is_cell.get() {
+            class.cells.update(|cells| cells.wrapping_add_signed(change));
+        } else {
+            class.slabs.update(|slabs| slabs.wrapping_add_signed(change.into()));
+        }
+    }
+
+    fn empty_slab(&self, class: &Class) -> Option<Slab> {
+        if let Some(spare) = self.spares.first() {
+            self.spares.remove(spare);
+            self.spare_count.update(|count| count - 1);
+            return Some(Slab(spare));
+        }
+        let (chunk, range) = page_heap::take(1, class.slabs.get() >= DENSE_SLABS)?;
+        let span = chunk.span(granule_of(range.start));
+        span.extent.set(0);
+        self.holdings.adopt(span);
+        Some(Slab(span))
+    }
+
+    /// Readies the current slab, which has `free` slots, for the cursor, with more if asked.
+    fn activate(&self, slab: Slab, free: usize, extend: bool) -> Option<Slab> {
+        let before = slab.slot_count();
+        let slots = if extend { self.extended_slots(slab) } else { before };
+        if !slab.is_cell.get() {
+            let pages = bit_run(0, align_up(slots * slab.size(), os::page_size()) / UNIT);
+            let wanted = pages & !u64::from(slab.used_pages.get());
+            if wanted != 0 && !self.claim_pages(slab, wanted) {
+                // The cursor must not reach slots whose pages count as free.
+                self.drop_cursor(slab);
+                return None;
+            }
+        }
+        slab.add_slots(slots);
+        let offered = (free + slots - before) * slab.size();
+        self.net_freed.update(|freed| freed.saturating_sub(offered));
+        slab.live.set(slots as u16);
+        // A slab of several pages is watched for a program that frees its blocks and then sleeps.
+        let watched = slab.extent.get() as usize > 2 * UNIT;
+        let interval = if watched { (slots as u32 / 2).min(TICK_FREES) } else { TICK_FREES };
+        slab.arm_tick(interval.min(policy::patience()));
+        slab.remote_countdown.store((slots as i32 + 1) / 2, Relaxed);
+        Some(slab)
+    }
+
+    fn claim_pages(&self, slab: Slab, pages: u64) -> bool {
+        let mut claim = Claim { total: bytes_of(pages), ..Claim::default() };
+        if policy::exceeds_limit(claim.total) {
+            return false;
+        }
+        slab.page_word().claim(pages, &mut claim);
+        slab.used_pages.update(|used| used | pages as u16);
+        self.holdings.ledger.claim(claim);
+        if claim.clean == GRANULE {
+            os::populate(slab.range());
+        }
+        true
+    }
+
+    /// A class that has filled slabs gets a whole one. Others grow by a quarter, or double over
+    /// pages that are resident anyway.
+    fn extended_slots(&self, slab: Slab) -> usize {
+        if slab.is_cell.get() || self.classes[slab.class().index()].slabs.get() > DENSE_SLABS {
+            return slab.capacity();
+        }
+        let extent = align_up(slab.extent.get() as usize, UNIT);
+        let resident = slab.page_word().idle() >> (extent / UNIT) & 1 != 0;
+        let growth = if resident { extent } else { extent / 4 };
+        slab.divide(align_up(extent + growth.max(UNIT), os::page_size()).min(GRANULE))
+    }
+}

@@ -1,0 +1,245 @@
+//! What follows when a slab's countdown ends: listing it, noticing its free pages, releasing it.
+//!
+//! A slab has two countdowns, one for its owner's frees and one for other threads'. Whoever settles
+//! it sets both. The store to the owner's can be lost to a racing free, which only delays a look.
+
+use super::heap::{Locked, SmallHeap};
+use super::nursery;
+use super::slab::{Slab, Slot, State};
+use super::survey::{count_free, survey};
+use crate::pages::policy;
+use crate::pages::residence::{UNIT, bytes_of};
+use crate::sys::clock;
+use crate::tuning::{
+    DROP_CURSORS_AGAIN_BYTES, DROP_CURSORS_BYTES, PROMOTION_HEAT, SPARE_SLABS, TICK_FREES,
+    WINDOW_MILLISECONDS,
+};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+impl SmallHeap {
+    /// Frees a live slot of this thread's own slab, which is sealed or whose countdown is due.
+    /// False if another heap has taken the slab, or if this one is frozen.
+    pub fn free_and_settle(&'static self, slab: Slab, slot: Slot) -> bool {
+        let Some(heap) = self.lock().filter(|_| slab.slab_home.get() == self.identity()) else {
+            return false;
+        };
+        let (word, bit) = slab.word_and_bit(slot);
+        let Some(bits) = word.with_freed(bit) else { return false };
+        word.commit(bits);
+        slab.freed_locally.set(true);
+        if slab.state() == State::Current {
+            heap.tick(slab);
+        } else if slab.is_sealed() {
+            heap.reopen(slab);
+        } else {
+            heap.settle(slab, false);
+        }
+        if heap.net_freed.get() >= DROP_CURSORS_BYTES {
+            heap.consider_dropping_cursors();
+        }
+        true
+    }
+}
+
+impl Slab {
+    pub(super) fn arm_tick(self, frees: u32) {
+        self.countdown.set(frees);
+        self.armed.set(frees as u16);
+    }
+}
+
+impl Locked {
+    /// The owner's periodic look at its current slab.
+    fn tick(&self, slab: Slab) {
+        let mut interval = TICK_FREES;
+        if slab.extent.get() as usize > 2 * UNIT {
+            let live = slab.slot_count().saturating_sub(count_free(slab, |word| word.free_bits()));
+            let noted = usize::from(slab.live.get());
+            // Look again soon while it is being emptied, and less and less often otherwise.
+            if live < noted - noted / 4 {
+                self.note_live(slab, live);
+                interval = if live * slab.size() > UNIT { live as u32 / 2 } else { TICK_FREES };
+            } else {
+                interval = (2 * u32::from(slab.armed.get())).max(live as u32 / 2).max(1);
+            }
+        }
+        policy::tick();
+        slab.arm_tick(interval.min(policy::patience()));
+        if slab.is_cell.get() && self.promotes_eagerly.get() {
+            self.classes[slab.class().index()].heat.set(PROMOTION_HEAT);
+            self.drop_cursor(slab);
+        }
+    }
+
+    fn note_live(&self, slab: Slab, live: usize) {
+        let freed = usize::from(slab.live.get()).saturating_sub(live) * slab.size();
+        self.net_freed.update(|net| net + freed);
+        slab.live.set(live as u16);
+    }
+
+    #[cold]
+    fn consider_dropping_cursors(&self) {
+        let now = clock::now();
+        let again = now.saturating_sub(self.dropped_at.get()) < WINDOW_MILLISECONDS;
+        if !again || self.net_freed.get() >= DROP_CURSORS_AGAIN_BYTES {
+            self.dropped_at.set(now);
+            self.drop_cursors(true);
+        }
+    }
+
+    /// Needs the owner's rights. Slabs of a single page may `keep_little`.
+    pub(super) fn drop_cursors(&self, keep_little: bool) {
+        let mut active = self.active.get();
+        while active != 0 {
+            let current = self.classes[active.trailing_zeros() as usize].current.get();
+            active &= active - 1;
+            if let Some(span) =
+                current.filter(|span| !keep_little || span.extent.get() as usize > UNIT)
+            {
+                self.drop_cursor(Slab(span));
+            }
+        }
+        self.net_freed.set(0);
+    }
+
+    pub(super) fn drop_cursor(&self, slab: Slab) {
+        self.leave(slab);
+        self.settle(slab, true);
+    }
+
+    /// Takes the cursor off its slab.
+    fn leave(&self, slab: Slab) {
+        let index = slab.class().index();
+        self.cursors.0[index].clear();
+        self.classes[index].current.set(None);
+        self.active.update(|active| active & !(1 << index));
+        slab.set_state(State::Full);
+        // Blocks that their allocator does not free are handed off, and the slab may follow them.
+        if slab.countdown.get() != slab.armed.get().into() {
+            slab.freed_locally.set(true);
+        } else if !slab.freed_locally.get() && !slab.is_cell.get() {
+            slab.owner.set(0);
+        }
+    }
+
+    /// Takes the cursor off a slab with few free slots, which is listed again once it has more.
+    pub(super) fn retire_exhausted(&self, slab: Slab) {
+        self.leave(slab);
+        // Frees are more spread out in time when others make them, so more are awaited.
+        let share = if slab.is_sealed() { 4 } else { 8 };
+        let before = slab.remote_countdown.load(Acquire);
+        if !arm(slab, slab.slot_count() / share, before) || slab.slot_count() < 2 * share {
+            self.settle(slab, false);
+        }
+    }
+
+    fn reopen(&self, slab: Slab) {
+        let listed = slab.state() == State::Listed;
+        if listed {
+            self.unlist(slab);
+        }
+        slab.owner.set(self.identity());
+        if listed || slab.has_remote_frees() || slab.slot_count() < 16 {
+            self.settle(slab, false);
+        } else {
+            slab.countdown.set(slab.slot_count() as u32 / 8);
+        }
+    }
+
+    /// Acts on what has been freed in `slab`, and sets its countdowns. Any thread may do this.
+    pub(super) fn settle(&self, slab: Slab, thorough: bool) {
+        loop {
+            // Pairs with `notify`: the frees counted so far are visible to the survey.
+            let before = slab.remote_countdown.load(Acquire);
+            let is_current = slab.state() == State::Current;
+            if is_current && self.abandoned.get() {
+                self.leave(slab);
+                continue;
+            }
+            let found = if is_current {
+                survey(slab, thorough, |word| word.remote_bits())
+            } else {
+                survey(slab, thorough, |word| word.free_bits())
+            };
+            if found.free_pages != 0 {
+                slab.used_pages.update(|used| used & !found.free_pages);
+                slab.page_word().retire(found.free_pages.into());
+                self.holdings.retired(slab.0, bytes_of(found.free_pages.into()));
+            }
+            if !is_current {
+                self.note_live(slab, found.live);
+                let class = &self.classes[slab.class().index()];
+                if found.live == 0 && (!slab.is_cell.get() || class.is_promoted() || thorough) {
+                    return self.release(slab);
+                } else if slab.state() == State::Full && found.live < slab.slot_count() {
+                    self.list(slab);
+                }
+            }
+            // A full slab is listed at its next free, however long its pages stay in use.
+            let step = if slab.state() == State::Full { slab.slot_count() / 8 } else { found.step };
+            if arm(slab, step, before) {
+                return;
+            }
+        }
+    }
+
+    fn release(&self, slab: Slab) {
+        if slab.state() == State::Listed {
+            self.unlist(slab);
+        }
+        self.count(slab, -1);
+        slab.clear();
+        if slab.is_cell.get() {
+            nursery::give(slab);
+        } else if self.spare_count.get() < SPARE_SLABS && !self.abandoned.get() {
+            self.spares.push_front(slab.0);
+            self.spare_count.update(|count| count + 1);
+        } else {
+            self.holdings.give_back(slab.0);
+        }
+    }
+
+    /// Settles every slab that is known to have free slots, and gives up the spares.
+    pub(super) fn settle_all(&self) {
+        for class in &self.classes {
+            let slabs = class.open.iter().chain(class.sealed.iter()).chain(class.current.get());
+            slabs.for_each(|span| self.settle(Slab(span), true));
+        }
+        self.give_up_spares();
+    }
+
+    /// Gives up all that can be, short of surveying every slab. Needs the owner's rights.
+    pub(super) fn shed(&self) {
+        self.drop_cursors(false);
+        for class in self.classes.iter().filter(|class| class.cells.get() != 0) {
+            let cells = class.open.iter().take(16).filter(|span| span.is_cell.get());
+            cells.for_each(|span| self.settle(Slab(span), true));
+        }
+        self.give_up_spares();
+    }
+
+    pub(super) fn give_up_spares(&self) {
+        for spare in self.spares.iter() {
+            self.spares.remove(spare);
+            self.holdings.give_back(spare);
+        }
+        self.spare_count.set(0);
+    }
+}
+
+/// Makes `step` more frees end a countdown. `before` is the remote one as it was before the bitmap
+/// was read. False if that many remote frees have arrived since.
+fn arm(slab: Slab, step: usize, before: i32) -> bool {
+    let is_current = slab.state() == State::Current;
+    // Where both kinds of free occur, one of them makes up at least half of the step.
+    let shared = slab.has_remote_frees() && !slab.is_sealed() && !is_current;
+    let step = if shared { step.div_ceil(2) } else { step }.max(1);
+    if !is_current {
+        slab.countdown.set(step as u32);
+    }
+    // The first remote free finds the owner's countdown set for its frees alone.
+    let remote_step = if slab.has_remote_frees() || slab.is_sealed() { step as i32 } else { 1 };
+    let change = remote_step.wrapping_sub(before);
+    (change == 0 && slab.remote_countdown.load(Relaxed) > 0)
+        || slab.remote_countdown.fetch_add(change, AcqRel).wrapping_add(change) > 0
+}

@@ -1,0 +1,76 @@
+//! Finds dynamic symbols in a loaded ELF image. `dlsym` would lock and may allocate.
+
+use core::ffi::{CStr, c_char};
+use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
+
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
+const DT_GNU_HASH: usize = 0x6fff_fef5;
+
+pub struct Image {
+    /// What the loader added to the image's addresses.
+    pub base: usize,
+    names: *const c_char,
+    symbols: *mut Elf64_Sym,
+    hash_table: *const u32,
+}
+
+impl Image {
+    /// # Safety
+    /// An ELF image must be mapped at `address`, its header first, for as long as this is used.
+    pub unsafe fn from_header(address: usize) -> Option<Self> {
+        // SAFETY: the caller's promise; the first segment holds the program headers.
+        let segments: &[Elf64_Phdr] = unsafe {
+            let header = &*(address as *const Elf64_Ehdr);
+            core::slice::from_raw_parts(
+                (address + header.e_phoff as usize) as *const _,
+                header.e_phnum.into(),
+            )
+        };
+        let first = segments.iter().find(|segment| segment.p_type == libc::PT_LOAD)?;
+        // SAFETY: the caller's promise.
+        unsafe { Self::new(address.wrapping_sub(first.p_vaddr as usize), segments) }
+    }
+
+    /// `None` if the image has no GNU hash table.
+    ///
+    /// # Safety
+    /// `segments` must describe an image that stays loaded at `base`.
+    pub unsafe fn new(base: usize, segments: &[Elf64_Phdr]) -> Option<Self> {
+        let dynamic = segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
+        let start = base.wrapping_add(dynamic.p_vaddr as usize) as *const [usize; 2];
+        // SAFETY: the segment is an array of tags and values.
+        let entries = unsafe { core::slice::from_raw_parts(start, dynamic.p_memsz as usize / 16) };
+        let find = |wanted| {
+            let [_, value] = *entries.iter().find(|[tag, _]| *tag == wanted)?;
+            // glibc relocates these entries in place, except in the vDSO; musl never does.
+            Some(if value < base { value + base } else { value })
+        };
+        Some(Self {
+            base,
+            names: find(DT_STRTAB)? as _,
+            symbols: find(DT_SYMTAB)? as _,
+            hash_table: find(DT_GNU_HASH)? as _,
+        })
+    }
+
+    /// The symbol table's entries for `name`, one per version.
+    pub fn definitions(&self, name: &CStr) -> impl Iterator<Item = *mut Elf64_Sym> {
+        let hash = (name.to_bytes().iter())
+            .fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        // SAFETY: the table's header, buckets and chains say how far it reaches.
+        let word = |index: usize| unsafe { *self.hash_table.add(index) } as usize;
+        let (bucket_count, first_hashed, buckets) = (word(0), word(1), 4 + 2 * word(2));
+        let first = (hash as usize).checked_rem(bucket_count).map(|slot| word(buckets + slot));
+        let chain = move |index: usize| word(buckets + bucket_count + index - first_hashed);
+        // The low bit ends a chain.
+        core::iter::successors(first.filter(|&index| index != 0), move |&index| {
+            (chain(index) & 1 == 0).then_some(index + 1)
+        })
+        .map(|index| self.symbols.wrapping_add(index))
+        // SAFETY: chains index the symbol table, whose names are terminated.
+        .filter(move |&symbol| unsafe {
+            CStr::from_ptr(self.names.add((*symbol).st_name as usize)) == name
+        })
+    }
+}

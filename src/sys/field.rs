@@ -1,0 +1,103 @@
+//! The cells that all metadata is made of.
+//!
+//! Metadata is never unmapped and is only reached by shared reference, so a stale or racing reader
+//! gets an old value and never undefined behaviour. A field orders nothing: its documentation names
+//! the lock or the thread that makes reading it meaningful.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize,
+};
+
+/// A type with an atomic twin.
+pub trait Plain: Copy {
+    type Atomic;
+    const ZERO: Self::Atomic;
+    fn load(atomic: &Self::Atomic) -> Self;
+    fn store(self, atomic: &Self::Atomic);
+}
+
+macro_rules! plain {
+    ($($type:ty, $atomic:ty, $zero:expr;)*) => {$(
+        impl Plain for $type {
+            type Atomic = $atomic;
+            const ZERO: $atomic = <$atomic>::new($zero);
+            #[inline(always)]
+            fn load(atomic: &$atomic) -> Self {
+                atomic.load(Relaxed)
+            }
+            #[inline(always)]
+            fn store(self, atomic: &$atomic) {
+                atomic.store(self, Relaxed);
+            }
+        }
+    )*};
+}
+
+plain! {
+    bool, AtomicBool, false;
+    u8, AtomicU8, 0;
+    u16, AtomicU16, 0;
+    u32, AtomicU32, 0;
+    u64, AtomicU64, 0;
+    usize, AtomicUsize, 0;
+}
+
+/// A number that one thread at a time writes and any thread may read.
+#[repr(transparent)]
+pub struct Field<T: Plain>(T::Atomic);
+
+impl<T: Plain> Field<T> {
+    pub const fn zero() -> Self {
+        Self(T::ZERO)
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> T {
+        T::load(&self.0)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, value: T) {
+        value.store(&self.0);
+    }
+
+    /// A load and then a store: not one atomic step.
+    #[inline(always)]
+    pub fn update(&self, change: impl FnOnce(T) -> T) {
+        self.set(change(self.get()));
+    }
+}
+
+/// An optional reference to other metadata. Setting it publishes what it refers to.
+#[repr(transparent)]
+pub struct Link<T>(AtomicPtr<T>);
+
+impl<T> Link<T> {
+    pub const fn none() -> Self {
+        Self(AtomicPtr::new(core::ptr::null_mut()))
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> Option<&'static T> {
+        // SAFETY: only `set` writes the pointer, from a static reference.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn set(&self, target: Option<&'static T>) {
+        let pointer = target.map_or(core::ptr::null(), core::ptr::from_ref);
+        self.0.store(pointer.cast_mut(), Release);
+    }
+
+    /// The address alone, for a reader in another process.
+    pub fn address(&self) -> *const T {
+        self.0.load(Relaxed)
+    }
+}
+
+/// Metadata that starts life as fresh pages.
+///
+/// # Safety
+/// All-zero bytes must be a valid value of the type.
+pub unsafe trait Zeroed: Sync + 'static {}

@@ -1,0 +1,15 @@
+//! The machine and the kernel: system calls, thread-local storage, locks, the clock and messages.
+//!
+//! Nothing here allocates, changes `errno`, or calls a libc function that programs wrap.
+
+pub mod clock;
+pub mod counters;
+pub mod elf;
+#[cfg(test)]
+pub mod fake;
+pub mod field;
+pub mod lock;
+pub mod os;
+pub mod report;
+pub mod syscall;
+pub mod tls;

@@ -1,0 +1,89 @@
+//! Every threshold, with the reason for its value.
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
+// Size ranges
+
+/// Every block is aligned for `max_align_t`, and sizes are multiples of this.
+pub const QUANTUM: usize = 16;
+/// The largest block in a slab. Above it, per-size slabs strand more than exact fit costs.
+pub const SMALL_MAX: usize = KIB;
+/// The smallest request that is mapped rather than taken from the arena.
+pub const LARGE_MIN: usize = 128 * KIB;
+
+// Small blocks
+
+/// A size class lives in this many nursery cells before it gets slabs of its own.
+pub const CELLS_PER_CLASS: u32 = 2;
+/// Refills after which a class leaves the nursery: its cells are too small for its working set.
+pub const PROMOTION_HEAT: u8 = 8;
+/// The first heaps also promote a class that is merely busy, as a free into the nursery takes a
+/// few more instructions. Doing so in every heap would cost each thread a page per class.
+pub const EAGER_HEAPS: usize = 4;
+/// A class with this many slabs is expected to fill the next one.
+pub const DENSE_SLABS: u32 = 2;
+/// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock.
+pub const SPARE_SLABS: usize = 4;
+/// The most frees into a current slab between two looks at the clock.
+pub const TICK_FREES: u32 = 1024;
+/// The same while memory is held for a loop that may have stopped.
+pub const WATCHFUL_TICK_FREES: u32 = 256;
+/// A heap that has freed this much net drops its cursors, in case its thread goes to sleep.
+pub const DROP_CURSORS_BYTES: usize = 256 * KIB;
+/// The same when it did so a moment ago: a loop must not rebuild its cursors in every round.
+pub const DROP_CURSORS_AGAIN_BYTES: usize = 4 * MIB;
+/// Frees into other heaps' slabs between two rounds of telling those slabs.
+pub const REMOTE_BATCH: u32 = 256;
+/// Heaps that are asked for a partly free slab before a new one is made.
+pub const DONORS_VISITED: usize = 4;
+
+// Medium blocks
+
+/// Freed blocks of one size bin that may wait unmerged.
+pub const CACHE_DEPTH: usize = 4;
+/// What may wait in the cache of a thread that keeps reusing blocks: an eighth of its regions,
+/// within these bounds. The room is earned by reuse, and lost once the thread only frees.
+pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 256 * KIB..=2 * MIB;
+/// Other heaps' blocks go back in batches of this size, to take their lock less often.
+pub const FOREIGN_BATCH_BYTES: usize = 64 * KIB;
+/// Frees that find the cache full before it is emptied of sizes that are no longer asked for.
+pub const CACHE_REFUSALS: u32 = 256;
+/// A heap with this much in regions is expected to fill the next one.
+pub const DENSE_REGION_BYTES: usize = MIB;
+
+// Large blocks
+
+/// A shared region is half the size of all that is mapped, within these bounds: few mappings,
+/// yet little unused address space under `ulimit -v`.
+pub const REGION_BYTES: core::ops::RangeInclusive<usize> = 8 * MIB..=256 * MIB;
+/// From this size a block that must move is remapped; below it a copy is as fast.
+pub const REMAP_MIN: usize = MIB;
+/// Blocks that may add kernel mappings by remapping or huge-page advice, of the 65,530 allowed.
+pub const EXTRA_MAPPINGS: usize = 4096;
+/// Free ranges compared in search of the one with the most resident pages.
+pub const RANGES_COMPARED: usize = 16;
+/// A block this large gets huge pages past its first 2 MiB with no evidence that it will be filled.
+pub const PRESUMED_DENSE_BYTES: usize = 8 * MIB;
+
+// Resident memory
+
+/// Free pages that may always stay resident: this, plus the share below of the pages in use.
+pub const BASE_BUDGET: usize = MIB;
+pub const BUDGET_DIVISOR: usize = 32;
+/// One call releases at most this much beyond what it frees or takes, which bounds its pause.
+pub const PURGE_STEP: usize = 2 * MIB;
+/// Pages needed again within this time count as a loop, and a loop idle this long has stopped.
+pub const WINDOW_MILLISECONDS: u64 = 1000;
+/// A heap reports to the shared totals once it is this far from its last report. The distance
+/// grows while it swings back and forth, so that steady work writes no shared line.
+pub const REPORT_BYTES: core::ops::RangeInclusive<usize> = 16 * KIB..=512 * KIB;
+/// Huge pages start here, where the unused part of one is a small share of the heap.
+pub const HUGE_PAGES_FROM: usize = 8 * MIB;
+
+// Threads
+
+/// Heaps of exited threads that stay ready for the next thread; others give up all they can.
+pub const WARM_HEAPS: usize = 8;
+/// Frees after which a thread that never allocates gets a heap to batch them in.
+pub const FREES_BEFORE_HEAP: usize = 32;
