@@ -20,9 +20,335 @@
 #define TIDE_NOEXCEPT
 #endif
 
+/**
+ * Bumps a pointer, and frees by rewinding. For one thread at a time.
+ */
+typedef struct tide_arena tide_arena;
+
+/**
+ * Power-of-two blocks, from 16 bytes, that split and merge. For one thread at a time.
+ */
+typedef struct tide_buddy tide_buddy;
+
+/**
+ * Blocks of up to 128 bytes from sixteen lists, and larger ones from the heap. For one thread at
+ * a time.
+ */
+typedef struct tide_class_pool tide_class_pool;
+
+/**
+ * Blocks that are reached by handles, and so can slide together. For one thread at a time.
+ */
+typedef struct tide_compacting_heap tide_compacting_heap;
+
+/**
+ * Two arenas that take turns, so that a block lives for two frames. For one thread at a time.
+ */
+typedef struct tide_double_frame tide_double_frame;
+
+/**
+ * Two arenas that grow towards each other in one region. For one thread at a time, for both.
+ */
+typedef struct tide_double_stack tide_double_stack;
+
+/**
+ * Blocks of one size, without headers. For one thread at a time, unless it was created shared.
+ */
+typedef struct tide_pool tide_pool;
+
+/**
+ * A purpose-built allocator's figures, in bytes.
+ */
+typedef struct tide_usage {
+    /**
+     * In live blocks, with their padding.
+     */
+    size_t used;
+    /**
+     * Taken from the heap or the buffer.
+     */
+    size_t held;
+    /**
+     * The most that may be held; SIZE_MAX if there is no limit.
+     */
+    size_t budget;
+} tide_usage;
+
+/**
+ * How to make a purpose-built allocator. Zero in any field, or NULL for the whole, is the default.
+ */
+typedef struct tide_options {
+    /**
+     * Shown in statistics and reports. The first 63 bytes are copied.
+     */
+    const char *name;
+    /**
+     * The most bytes to hold for blocks, the buffer included. The default is the buffer's size,
+     * or no limit if there is no buffer. SIZE_MAX is no limit.
+     */
+    size_t budget;
+    /**
+     * Memory to use before the heap's. It must outlive the allocator.
+     */
+    void *buffer;
+    size_t buffer_size;
+    /**
+     * Keeps blocks in the allocator's own memory under `tidemalloc check`, where they then go
+     * unchecked. For buffers whose addresses matter, such as shared or device memory.
+     */
+    bool unchecked;
+} tide_options;
+
+/**
+ * A place in an arena to rewind to. Its fields are private.
+ */
+typedef struct tide_mark {
+    uint64_t owner;
+    uint64_t time;
+    size_t position;
+} tide_mark;
+
+/**
+ * Names a block of a compacting heap, wherever it moves. All zeros is no block.
+ */
+typedef struct tide_handle {
+    /**
+     * Zero if the allocation failed; otherwise private.
+     */
+    uint64_t id;
+} tide_handle;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * The figures of any purpose-built allocator. An arena of a double frame or stack gives those of
+ * the whole. Any thread may ask.
+ */
+struct tide_usage tide_usage_of(const void *any_allocator) TIDE_NOEXCEPT;
+
+/**
+ * Like every function here that creates or allocates, fails with NULL and sets errno: ENOMEM for
+ * exhaustion or an impossible size, EINVAL for a bad alignment or bad options.
+ */
+struct tide_arena *tide_arena_create(const struct tide_options *options) TIDE_NOEXCEPT;
+
+/**
+ * Runs the pending tide_arena_on_rewind calls and frees everything. NULL is ignored.
+ */
+void tide_arena_destroy(struct tide_arena *arena) TIDE_NOEXCEPT;
+
+/**
+ * tide_arena_allocate (in tidemalloc_inline.h) as a call.
+ */
+void *tide_arena_allocate_slow(struct tide_arena *arena,
+                               size_t size,
+                               size_t alignment)
+TIDE_NOEXCEPT;
+
+/**
+ * The present place. It is good until the arena is reset, or rewound to an earlier place.
+ */
+struct tide_mark tide_arena_mark(const struct tide_arena *arena) TIDE_NOEXCEPT;
+
+/**
+ * Frees what was allocated after the mark. A stale or foreign mark aborts with a report.
+ */
+void tide_arena_rewind(struct tide_arena *arena, struct tide_mark mark) TIDE_NOEXCEPT;
+
+/**
+ * Frees every block, and keeps the memory for reuse.
+ */
+void tide_arena_reset(struct tide_arena *arena) TIDE_NOEXCEPT;
+
+/**
+ * Has `function(argument)` called when the arena is rewound past this place, reset or destroyed,
+ * newest first. The record takes 32 bytes of the arena; returns false if they are not there.
+ */
+bool tide_arena_on_rewind(struct tide_arena *arena,
+                          void (*function)(void*),
+                          void *argument)
+TIDE_NOEXCEPT;
+
+/**
+ * Each of the two arenas has half of the budget and half of the buffer.
+ */
+struct tide_double_frame *tide_double_frame_create(const struct tide_options *options)
+TIDE_NOEXCEPT;
+
+void tide_double_frame_destroy(struct tide_double_frame *frames) TIDE_NOEXCEPT;
+
+/**
+ * This frame's arena, which belongs to the double frame.
+ */
+struct tide_arena *tide_double_frame_current(struct tide_double_frame *frames) TIDE_NOEXCEPT;
+
+/**
+ * The last frame's arena, which the next swap resets.
+ */
+struct tide_arena *tide_double_frame_previous(struct tide_double_frame *frames) TIDE_NOEXCEPT;
+
+/**
+ * Starts a frame and returns its arena. The last frame's blocks stay; those before are freed.
+ */
+struct tide_arena *tide_double_frame_swap(struct tide_double_frame *frames) TIDE_NOEXCEPT;
+
+/**
+ * The region is the buffer, or else `budget` bytes of the heap. One of them must be given.
+ */
+struct tide_double_stack *tide_double_stack_create(const struct tide_options *options)
+TIDE_NOEXCEPT;
+
+void tide_double_stack_destroy(struct tide_double_stack *stack) TIDE_NOEXCEPT;
+
+/**
+ * The end that grows upwards, which belongs to the double stack.
+ */
+struct tide_arena *tide_double_stack_low(struct tide_double_stack *stack) TIDE_NOEXCEPT;
+
+/**
+ * The end that grows downwards, which belongs to the double stack.
+ */
+struct tide_arena *tide_double_stack_high(struct tide_double_stack *stack) TIDE_NOEXCEPT;
+
+/**
+ * A block takes `size` bytes, and at least 8, rounded up to the alignment.
+ */
+struct tide_pool *tide_pool_create(const struct tide_options *options,
+                                   size_t size,
+                                   size_t alignment)
+TIDE_NOEXCEPT;
+
+/**
+ * A pool in which any threads may allocate and free at once.
+ */
+struct tide_pool *tide_pool_create_shared(const struct tide_options *options,
+                                          size_t size,
+                                          size_t alignment)
+TIDE_NOEXCEPT;
+
+void tide_pool_destroy(struct tide_pool *pool) TIDE_NOEXCEPT;
+
+/**
+ * tide_pool_allocate (in tidemalloc_inline.h) as a call.
+ */
+void *tide_pool_allocate_slow(struct tide_pool *pool) TIDE_NOEXCEPT;
+
+/**
+ * NULL is ignored. A pointer that is no block of the pool aborts with a report.
+ */
+void tide_pool_free(struct tide_pool *pool, void *block) TIDE_NOEXCEPT;
+
+/**
+ * Like tide_pool_free, but returns false for a pointer that lies outside the pool.
+ */
+bool tide_pool_try_free(struct tide_pool *pool, void *block) TIDE_NOEXCEPT;
+
+/**
+ * Frees every block, and keeps the memory for reuse. No other thread may be using the pool.
+ */
+void tide_pool_reset(struct tide_pool *pool) TIDE_NOEXCEPT;
+
+/**
+ * The budget also covers the blocks that are passed to the heap.
+ */
+struct tide_class_pool *tide_class_pool_create(const struct tide_options *options) TIDE_NOEXCEPT;
+
+void tide_class_pool_destroy(struct tide_class_pool *pool) TIDE_NOEXCEPT;
+
+/**
+ * tide_class_pool_allocate (in tidemalloc_inline.h) as a call.
+ */
+void *tide_class_pool_allocate_slow(struct tide_class_pool *pool,
+                                    size_t size,
+                                    size_t alignment)
+TIDE_NOEXCEPT;
+
+/**
+ * Takes the size and alignment that the block was allocated with. NULL is ignored, and a pointer
+ * from elsewhere aborts with a report.
+ */
+void tide_class_pool_free(struct tide_class_pool *pool,
+                          void *block,
+                          size_t size,
+                          size_t alignment)
+TIDE_NOEXCEPT;
+
+/**
+ * Frees every block, and keeps the small ones' memory for reuse.
+ */
+void tide_class_pool_reset(struct tide_class_pool *pool) TIDE_NOEXCEPT;
+
+/**
+ * The region is the buffer, or else `budget` bytes of the heap. One of them must be given.
+ */
+struct tide_buddy *tide_buddy_create(const struct tide_options *options) TIDE_NOEXCEPT;
+
+void tide_buddy_destroy(struct tide_buddy *buddy) TIDE_NOEXCEPT;
+
+void *tide_buddy_allocate(struct tide_buddy *buddy, size_t size, size_t alignment) TIDE_NOEXCEPT;
+
+/**
+ * NULL is ignored. Any other pointer that is not a live block aborts with a report.
+ */
+void tide_buddy_free(struct tide_buddy *buddy, void *block) TIDE_NOEXCEPT;
+
+/**
+ * Frees every block.
+ */
+void tide_buddy_reset(struct tide_buddy *buddy) TIDE_NOEXCEPT;
+
+/**
+ * The region is the buffer, or else `budget` bytes of the heap. One of them must be given, and
+ * be less than 32 GiB.
+ */
+struct tide_compacting_heap *tide_compacting_create(const struct tide_options *options)
+TIDE_NOEXCEPT;
+
+void tide_compacting_destroy(struct tide_compacting_heap *heap) TIDE_NOEXCEPT;
+
+/**
+ * Fails with an `id` of zero and sets errno. It never moves a block, so it may succeed after
+ * compaction.
+ */
+struct tide_handle tide_compacting_allocate(struct tide_compacting_heap *heap,
+                                            size_t size,
+                                            size_t alignment)
+TIDE_NOEXCEPT;
+
+/**
+ * A zero handle is ignored. A stale handle or a pinned block aborts with a report.
+ */
+void tide_compacting_free(struct tide_compacting_heap *heap,
+                          struct tide_handle handle)
+TIDE_NOEXCEPT;
+
+/**
+ * Holds the block in place and returns its address, or NULL with ESTALE for a stale handle. Pins
+ * nest, up to 65535.
+ */
+void *tide_compacting_pin(struct tide_compacting_heap *heap,
+                          struct tide_handle handle)
+TIDE_NOEXCEPT;
+
+/**
+ * Undoes one pin. After the last, the address must not be used.
+ */
+void tide_compacting_unpin(struct tide_compacting_heap *heap,
+                           struct tide_handle handle)
+TIDE_NOEXCEPT;
+
+/**
+ * Slides unpinned blocks down, as memmove would, and returns freed pages to the kernel. One step
+ * moves at most `budget` bytes, or one block if that is larger. Returns true if work remains.
+ */
+bool tide_compacting_step(struct tide_compacting_heap *heap, size_t budget) TIDE_NOEXCEPT;
+
+/**
+ * Frees every block, pinned or not. Every handle becomes stale.
+ */
+void tide_compacting_reset(struct tide_compacting_heap *heap) TIDE_NOEXCEPT;
 
 /**
  * The library's version, such as "1.2.3".

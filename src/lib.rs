@@ -3,7 +3,7 @@
 //! Rust programs use it through [`TideMalloc`]. The other public items serve the C library and the
 //! command-line tool, and may change in any release.
 //!
-//! Each module uses only those listed after it: `api`; `heap`; `small`, `medium` and `large`;
+//! Each module uses only those listed after it: `arenas`; `api`; `heap`; `small`, `medium` and `large`;
 //! `pages`; `options`; `collections`; `sys`. `docs/design.md` has the glossary and the reasons.
 
 #![cfg_attr(not(test), no_std)]
@@ -13,6 +13,8 @@ compile_error!("tidemalloc supports Linux on x86_64 and aarch64");
 
 #[doc(hidden)]
 pub mod api;
+#[doc(hidden)]
+pub mod arenas;
 mod collections;
 #[doc(hidden)]
 pub mod heap;

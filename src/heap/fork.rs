@@ -8,7 +8,7 @@ use super::{registry, thread};
 use crate::large;
 use crate::pages::{metadata, page_heap};
 use crate::small::nursery;
-use crate::sys::field::Field;
+use crate::sys::field::{Field, Link};
 use crate::sys::{lock, os, tls};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -16,6 +16,9 @@ use core::sync::atomic::{AtomicBool, AtomicUsize};
 /// Forks in progress, and the process that is making them.
 static PENDING: AtomicUsize = AtomicUsize::new(0);
 static PARENT: Field<usize> = Field::zero();
+
+/// Repairs the purpose-built allocators, once there are any. It runs as [`lock::Lock::recover`] requires.
+pub static REPAIR_ARENAS: Link<unsafe fn()> = Link::none();
 
 /// Safe to call again. It may allocate, so not from inside a lock.
 pub fn install_fork_handlers() {
@@ -58,6 +61,7 @@ fn recover() {
         page_heap::recover_after_fork();
         large::recover_after_fork();
         nursery::recover_after_fork();
+        REPAIR_ARENAS.get().inspect(|repair| repair());
         registry::recover_after_fork(tls::thread_identity());
     }
     if thread::heap().is_some_and(|heap| heap.is_frozen()) {

@@ -19,7 +19,7 @@ mod verify;
 pub use allocate::{allocate, allocate_aligned, allocate_aligned_zeroed, allocate_zeroed};
 pub use census::{Statistics, statistics};
 pub use defragment::{relocate, should_move};
-pub use fork::install_fork_handlers;
+pub use fork::{REPAIR_ARENAS, install_fork_handlers};
 pub use free::free;
 pub use gate::{Location, check_live, locate, usable_size};
 pub use reallocate::{reallocate, reallocate_aligned};

@@ -9,6 +9,7 @@
 #[cfg(panic = "unwind")]
 extern crate std;
 
+mod arenas;
 mod control;
 mod note;
 #[cfg(feature = "replace")]
