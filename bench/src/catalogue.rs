@@ -4,7 +4,7 @@
 use crate::workload::{Linkage, Probe, Workload, built, installed};
 
 pub fn all() -> Vec<Workload> {
-    [real(), service(), micro(), behaviour(), growth(), scaling()].concat()
+    [real(), service(), micro(), behaviour(), growth(), scaling(), arenas()].concat()
 }
 
 fn real() -> Vec<Workload> {
@@ -120,6 +120,46 @@ fn scaling() -> Vec<Workload> {
         built(&format!("scaling/{threads}-threads"), &format!("scaling.c {threads} 4000000"))
     };
     [2, 16, 256].map(|threads| with(threads).probe(Probe::Contention).once()).into()
+}
+
+fn arenas() -> Vec<Workload> {
+    let row = |name: &str, command: &str| built(name, command).linkage(Linkage::OurInterface);
+    let pair = |name: &str, source: &str, arguments: &str| {
+        let (ours, theirs) = (format!("arenas/{name}"), format!("arenas/pmr-{name}"));
+        [
+            row(&ours, &format!("{source} {arguments}")).against(&theirs),
+            row(&theirs, &format!("arenas.cpp {arguments} pmr")),
+        ]
+    };
+    let buddy = |name: &str, arguments: &str| {
+        row(&format!("buddy/{name}"), &format!("buddy.c {arguments}"))
+            .probe(Probe::Instructions)
+            .once()
+    };
+    let packing = |name: &str, arguments: &str| {
+        row(&format!("compaction/{name}"), &format!("compaction.c {arguments}")).once()
+    };
+    [
+        &pair("arena-frames", "arenas.c", "frames 40000000")[..],
+        &[row("arenas/obstack-arena-frames", "arenas.c frames-obstack 40000000")],
+        &pair("arena-requests", "arenas.cpp", "requests 20000000"),
+        &pair("pool-batches", "arenas.c", "batches 12000000"),
+        &pair("pool-churn", "arenas.c", "churn 6000000"),
+        &pair("pool-classes", "arenas.c", "classes 6000000"),
+        &pair("pool-list", "arenas.cpp", "list 12000000"),
+        &pair("pool-unordered-map", "arenas.cpp", "unordered-map 6000000"),
+        &pair("pool-map", "arenas.cpp", "map 2000000"),
+        &[6, 12, 24].map(|depth| buddy(&format!("levels-{depth}"), &format!("{depth} 1"))),
+        &[("1k", 1_000), ("10k", 10_000), ("100k", 100_000)]
+            .map(|(label, live)| buddy(&format!("blocks-{label}"), &format!("22 {live}"))),
+        &[
+            packing("handles-mixed", "handles 64 4096 50"),
+            packing("handles-small", "handles 16 256 50"),
+            packing("pointers-tenth", "pointers 16 1024 10"),
+            packing("pointers-half", "pointers 16 1024 50"),
+        ],
+    ]
+    .concat()
 }
 
 #[cfg(test)]

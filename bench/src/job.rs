@@ -138,6 +138,7 @@ fn compile(source: &Path, linkage: Linkage, cache: &Path) -> Result<PathBuf> {
     let include = bench_path("../include");
     let mut inputs = vec![source.to_owned(), bench_path("workloads/workload.h")];
     if linkage == Linkage::OurInterface {
+        inputs.push(bench_path("workloads/arena-patterns.h"));
         inputs.extend(
             fs::read_dir(&include)?
                 .flatten()

@@ -38,6 +38,17 @@ pub fn render(results: &Results, ours: &str) -> Option<String> {
     sheet.mean("p99.99 of free, steady heap", "pauses/steady", Metric("free-p99.99-ns"), 1.0);
     sheet.flat("Instructions per call at 10x the blocks", "growth/blocks-");
     sheet.flat("Instructions per call at 10x the heap", "growth/heap-");
+    sheet.rivals("Arena, time", "arenas/arena-", 1.0);
+    sheet.rivals("Pools, time", "arenas/pool-", 1.0 / 2.0);
+    sheet.flat("Buddy instructions at 10x the blocks", "buddy/blocks-");
+    sheet.growth("Buddy worst case at twice the levels", "buddy/levels-", 2.0);
+    sheet.at_most("Compacted extent over live bytes", "compaction/handles-", "held-over-live", 1.1);
+    sheet.at_most(
+        "Compacted RSS over live bytes, handles included",
+        "compaction/handles-",
+        "rss-over-live-after",
+        1.1,
+    );
     let header = [&format!("target for {ours}"), "at most", "ratio", "verdict", "against or where"];
     (!sheet.lines.is_empty()).then(|| table(header.map(String::from).into(), sheet.lines))
 }
@@ -102,14 +113,42 @@ impl Sheet<'_> {
         );
     }
 
+    /// Sets each `group/NAME` against every `group/RIVAL-NAME`.
+    fn rivals(&mut self, target: &str, prefix: &str, limit: f64) {
+        let time = |row: &Row| row.median(self.ours, Measure::Milliseconds);
+        let ratio = |row: &Row| {
+            let (group, name) = row.workload.name.split_once('/')?;
+            let rivals = self.results.select(&[&format!("{group}/")]).into_iter();
+            let rivals = rivals.filter(|rival| rival.workload.name.ends_with(&format!("-{name}")));
+            let ratios = rivals
+                .filter_map(|rival| Some((time(row)? / time(rival)?, rival.workload.name.clone())));
+            ratios.max_by(|a, b| a.0.total_cmp(&b.0))
+        };
+        let ratios = self.results.select(&[prefix]).into_iter().filter_map(ratio).collect();
+        self.judge(target, ratios, limit);
+    }
+
+    fn at_most(&mut self, target: &str, prefix: &str, metric: &str, limit: f64) {
+        let figure = |row: &Row| {
+            Some((row.median(self.ours, Measure::Metric(metric))?, row.workload.name.clone()))
+        };
+        let figures = self.results.select(&[prefix]).into_iter().filter_map(figure).collect();
+        self.judge(target, figures, limit);
+    }
+
     fn flat(&mut self, target: &str, prefix: &str) {
+        self.growth(target, prefix, FLAT);
+    }
+
+    /// Limits how the instructions per call grow from each row to the next.
+    fn growth(&mut self, target: &str, prefix: &str, limit: f64) {
         let cost = |row: &Row| row.median(self.ours, Measure::Metric("instructions-per-call"));
         let step =
             |pair: &[&Row]| Some((cost(pair[1])? / cost(pair[0])?, pair[1].workload.name.clone()));
         self.judge(
             target,
             self.results.select(&[prefix]).windows(2).filter_map(step).collect(),
-            FLAT,
+            limit,
         );
     }
 }
