@@ -19,6 +19,13 @@ fn packages_work_on_old_and_new_glibc() {
     place.compile_silent("silent", &[]);
     prints(place.local("tarball/bin/tidemalloc").args(["run", "./silent"]), "active");
 
+    // The first x86-64 processor, on which any later instruction faults.
+    if cfg!(target_arch = "x86_64") {
+        let link = ["-static", "-pthread", "-Itarball/include", "tarball/lib/libtidemalloc.a"];
+        place.run("c++").args(["programs/busy.cpp", "-o", "busy"]).args(link).succeeds();
+        ends(place.run("qemu-x86_64").args(["-cpu", "Opteron_G1,-pni", "busy"]), 0, &["active"]);
+    }
+
     // The library has no line numbers of its own, and a debugger finds them in the other package.
     let gdb = |directory: &str| {
         let setting = format!("set debug-file-directory {}", place.path(directory).display());

@@ -38,8 +38,7 @@ impl Drop for Checkout<'_> {
 fn cargo_install_gives_a_command_that_needs_no_checkout() {
     let place = Place::new();
     let checkout = Checkout::new(&place, "install");
-    let install =
-        ["install", "--locked", "--git", &checkout.url, "--root", "root", "tidemalloc-cli"];
+    let install = ["install", "--locked", "--git", &checkout.url, "--root", "root"];
     // This profile embeds the same library as the default, and builds the command much sooner.
     checkout.cargo("install").args(install).args(["--profile", "tool"]).succeeds();
     drop(checkout);
