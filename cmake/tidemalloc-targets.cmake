@@ -44,10 +44,11 @@ function(_tidemalloc_add_targets lib include)
   # Link options precede the program's objects and follow a sanitizer's runtime. At that point only
   # a missing malloc pulls in the replacement; if a sanitizer has one, the second archive serves.
   set(yield_to_sanitizers "SHELL:-u malloc \"${full}\" -u tide_fallback \"${api}\"")
+  set(valgrind "SHELL:-Xlinker \"--dynamic-list=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/tidemalloc-valgrind.list\"")
   add_library(tidemalloc::static INTERFACE IMPORTED ${ARGN})
   set_target_properties(tidemalloc::static PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${include}"
     INTERFACE_LINK_LIBRARIES
       "-Wl,-u,$<IF:${executable},malloc,tide_is_active>;$<IF:${executable},${full},${api}>;${system}"
-    INTERFACE_LINK_OPTIONS "$<${executable}:${yield_to_sanitizers}>;${bad_alloc}")
+    INTERFACE_LINK_OPTIONS "$<${executable}:${yield_to_sanitizers};${valgrind}>;${bad_alloc}")
 endfunction()

@@ -37,6 +37,7 @@ fn every_link_works(compilers: [&str; 2]) {
         assert!(!segments.stdout.contains("RWE"), "the stack is executable: {segments}");
     };
     is_active("all-silent-static", &[]);
+    is_active("all-pie-static", &[]);
     is_active("all-busy-static", &["refuse"]);
     for kind in ["shared", "static"] {
         for name in ["silent", "lto", "through-archive", "PUBLIC"] {
@@ -61,7 +62,9 @@ fn every_link_works(compilers: [&str; 2]) {
         let program = format!("the build/busy-{kind}");
         let valgrind = place.run("valgrind").args(["-q", "--error-exitcode=9", &program]);
         prints(valgrind.clone(), "inactive");
-        ends(valgrind.arg("overflow"), 9, &["Invalid write"]);
+        ends(valgrind.clone().arg("overflow"), 9, &["Invalid write"]);
+        place.run("strip").arg(&program).succeeds();
+        prints(valgrind, "inactive");
     }
 }
 

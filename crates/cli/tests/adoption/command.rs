@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 
-use tidemalloc_ctests::library;
+use tidemalloc_ctests::{archive, library};
 
 use crate::support::{Place, Running, ends, prints, refuses, text};
 
@@ -70,7 +70,7 @@ fn run_warns_when_the_preload_cannot_take_effect() {
 #[test]
 fn run_does_not_warn_of_a_program_that_contains_tidemalloc() {
     let place = Place::new();
-    place.compile_silent("ours", &["-static", "-Wl,-u,malloc", text(&library().archive)]);
+    place.compile_silent("ours", &["-static", "-Wl,-u,malloc", text(archive())]);
     prints(place.tidemalloc(&["run", "./ours"]), "active");
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
 
-use tidemalloc_ctests::{Run, library, require};
+use tidemalloc_ctests::{Run, archive, library, require};
 
 use crate::support::{Place, Running, VERSION, ends, refuses, text};
 
@@ -44,7 +44,7 @@ fn explains_a_wrong_path() {
 #[test]
 fn explains_what_is_built_into_the_program() {
     let place = Place::new();
-    let (ours, archive) = (text(&library().shared), text(&library().archive));
+    let (ours, archive) = (text(&library().shared), text(archive()));
     for (flags, phrase) in [
         (&["-static"][..], "statically linked"),
         (&["-static-pie", "-s"], "statically linked"),

@@ -16,3 +16,4 @@ mod malloc;
 mod new;
 mod new_failure;
 mod startup;
+mod valgrind;

@@ -6,6 +6,7 @@
 
 use super::malloc::{free_inline, try_aligned};
 use super::new_failure::new_slowly;
+use super::valgrind::keep_distinct;
 use allocator::heap::fast;
 use core::ffi::c_void;
 
@@ -21,12 +22,14 @@ pub extern "C" fn _ZnwmSt11align_val_t(size: usize, alignment: usize) -> *mut c_
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _ZdlPv(block: *mut c_void) {
+    keep_distinct!("delete");
     // SAFETY: the caller's promise.
     unsafe { free_inline(block) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _ZdlPvSt11align_val_t(block: *mut c_void, _alignment: usize) {
+    keep_distinct!("aligned delete");
     // SAFETY: the caller's promise.
     unsafe { free_inline(block) }
 }

@@ -52,4 +52,6 @@ endforeach()
 
 set(kind static)
 program(all-silent silent.c -static)
+program(all-pie silent.c -fPIE)
+target_link_options(all-pie-static PRIVATE -static-pie)
 program(all-busy busy.cpp -static)
