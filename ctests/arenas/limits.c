@@ -130,8 +130,33 @@ static void a_class_borrows_from_larger_ones(void)
     tide_class_pool_destroy(pool);
 }
 
-int main(void)
+/* The table of handles counts too. */
+static void compaction_gives_pages_back(void)
 {
+    enum { BLOCKS = 40000, BLOCK = 1000 };
+    static tide_handle handles[BLOCKS];
+    memset(handles, 0, sizeof handles);
+    malloc_trim(0);
+    long baseline = resident_bytes();
+    struct member member = create(COMPACTING, &(tide_options){.budget = 256 * MIB});
+    for (size_t i = 0; i < BLOCKS; i++) {
+        memset(allocate(&member, BLOCK, ALIGNMENT), FILL, BLOCK);
+        tide_compacting_unpin(member.whole, handles[i] = member.handle);
+    }
+    for (size_t i = 0; i < BLOCKS; i += 2)
+        tide_compacting_free(member.whole, handles[i]);
+    while (tide_compacting_step(member.whole, 100000)) {}
+    malloc_trim(0);
+    CHECK_AT_MOST(resident_bytes() - baseline, BLOCKS / 2 * BLOCK * 11 / 10, "resident when compacted");
+    destroy(&member);
+}
+
+int main(int argc, char **argv)
+{
+    if (argument_is(argc, argv, 1, "resident")) {
+        compaction_gives_pages_back();
+        return 0;
+    }
     for (enum kind kind = 0; kind < KINDS; kind++) {
         say(1, "%s", kind_names[kind]);
         if (kind != POOL && kind != SHARED)

@@ -56,8 +56,14 @@ fn a_compacting_heap_matches_its_model() {
 #[test]
 fn failures_are_clean_and_memory_is_not_wasted() {
     for linkage in [Linkage::Preloaded, Linkage::Static] {
-        Program::new("arenas/limits.c").linkage(linkage).build().run().succeeds();
+        Program::new("arenas/limits.c").linkage(linkage).build().run().arg("calls").succeeds();
     }
+}
+
+#[test]
+fn compaction_brings_a_half_empty_heap_to_within_a_tenth_of_its_live_bytes() {
+    require!(Native);
+    Program::new("arenas/limits.c").build().run().arg("resident").succeeds();
 }
 
 #[test]

@@ -168,6 +168,7 @@ impl CompactingHeap {
                 if !self.lower_top(layout.top(), budget.saturating_sub(spent)) {
                     return true;
                 }
+                layout.release_spare_slots();
                 state.packed = None;
                 break;
             };
@@ -195,7 +196,8 @@ impl CompactingHeap {
         let (held, page) = (start + self.account.held.get(), os::page_size());
         let step = if self.region.is_ours { budget.max(page) } else { usize::MAX };
         let lowered = held.saturating_sub(step).max(top);
-        self.release(lowered..held.next_multiple_of(page).min(end));
+        // A huge page may have made more resident than was ever used.
+        self.release(lowered..held.next_multiple_of(os::HUGE_PAGE).min(end));
         self.account.held.set(lowered - start);
         lowered == top
     }

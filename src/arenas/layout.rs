@@ -1,4 +1,4 @@
-//! Where a compacting heap's blocks lie. This is arithmetic only: it never touches a block.
+//! Where a compacting heap's blocks lie. This never touches a block.
 //!
 //! Each handle has a slot, and the live slots form a ring in address order through the empty slot
 //! 0. Free space is implicit, as the gap after a slot, so it is always merged. Slots with a gap are
@@ -9,6 +9,7 @@ use core::ops::Range;
 use super::marks::new_identity;
 use super::storage::{self, Heap, Vec};
 use super::{Refusal, Request};
+use crate::sys::os;
 
 /// Offsets and sizes count these in 32 bits, which keeps a slot to 32 bytes.
 pub const UNIT: usize = 8;
@@ -82,6 +83,16 @@ impl Layout {
         let mut slots = Vec::new_in(Heap);
         storage::push(&mut slots, Slot { generation, ..Slot::default() })?;
         Ok(Self { region, slots, first_unused: NONE, bins: [NONE; 32] })
+    }
+
+    /// The table's room for growth can be resident, as the rest of a huge page.
+    pub fn release_spare_slots(&mut self) {
+        if self.slots.capacity() * size_of::<Slot>() >= os::HUGE_PAGE {
+            let Range { start, end } = self.slots.spare_capacity_mut().as_mut_ptr_range();
+            let pages = os::inner(start.addr()..end.addr(), os::page_size());
+            // SAFETY: the pages are the table's, and hold no slot.
+            _ = !pages.is_empty() && unsafe { os::release(pages) };
+        }
     }
 
     pub fn handle(&self, slot: u32) -> BlockHandle {
