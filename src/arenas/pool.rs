@@ -106,24 +106,29 @@ impl Pool {
         register(settings.name, pool)
     }
 
-    #[inline]
+    /// A shared pool's fast path, which makes no call.
+    #[inline(always)]
+    pub fn allocate_cached(&self) -> Option<usize> {
+        let cache = self.existing_cache()?;
+        let block = cache.list.pop()?;
+        cache.length.set(cache.length.get().saturating_sub(1));
+        cache.account.used.add(self.stride);
+        Some(block)
+    }
+
     pub fn allocate(&self) -> Result<usize, Refusal> {
         if self.is_plain {
             return self.take(&self.inline_list, &self.account);
         }
-        if let Some(cache) = self.cache() {
-            let block = cache.list.pop().map_or_else(|| self.fill(cache), Ok)?;
-            cache.length.set(cache.length.get().saturating_sub(1));
-            cache.account.used.add(self.stride);
+        let cache = self.existing_cache().or_else(|| self.add_cache());
+        if let Some(block) = self.allocate_cached() {
             return Ok(block);
         }
-        self.allocate_centrally()
-    }
-
-    #[inline(never)]
-    fn allocate_centrally(&self) -> Result<usize, Refusal> {
         let _guard = self.lock.lock();
         let real = self.take(&self.central_list, &self.account)?;
+        if let Some(cache) = cache {
+            cache.length.set(transfer(&self.central_list, &cache.list, self.batch));
+        }
         if !self.checked {
             return Ok(real);
         }
@@ -172,7 +177,10 @@ impl Pool {
     #[inline(always)]
     pub unsafe fn try_free(&self, block: usize) -> bool {
         if !self.is_plain {
-            return self.free_shared(block);
+            return match self.existing_cache() {
+                Some(cache) if cache.length.get() < 2 * self.batch => self.keep(cache, block),
+                _ => self.free_shared(block),
+            };
         }
         let owned = self.owns(&self.finder, block);
         if owned {
@@ -181,18 +189,28 @@ impl Pool {
         owned
     }
 
+    #[inline(always)]
+    fn keep(&self, cache: &Cache, block: usize) -> bool {
+        let owned = self.owns(&cache.finder, block);
+        if owned {
+            self.put(&cache.list, &cache.account, block);
+            cache.length.set(cache.length.get() + 1);
+        }
+        owned
+    }
+
     #[inline(never)]
     fn free_shared(&self, block: usize) -> bool {
-        let Some(cache) = self.cache() else { return self.free_centrally(block) };
-        if !self.owns(&cache.finder, block) {
-            return false;
+        let Some(cache) = self.existing_cache().or_else(|| self.add_cache()) else {
+            return self.free_centrally(block);
+        };
+        // A double free is left where `put` will see it.
+        if !cache.list.starts_with(block) {
+            let _guard = self.lock.lock();
+            transfer(&cache.list, &self.central_list, self.batch);
+            cache.length.set(cache.length.get().saturating_sub(self.batch));
         }
-        if cache.length.get() >= 2 * self.batch && !cache.list.starts_with(block) {
-            self.drain(cache);
-        }
-        self.put(&cache.list, &cache.account, block);
-        cache.length.set(cache.length.get() + 1);
-        true
+        self.keep(cache, block)
     }
 
     #[inline(never)]
@@ -228,42 +246,28 @@ impl Pool {
         account.used.subtract(self.stride);
     }
 
-    /// The calling thread's cache, if it can have one.
     #[inline(always)]
-    fn cache(&self) -> Option<&Cache> {
+    fn existing_cache(&self) -> Option<&Cache> {
+        let slot = self.caches.get(heap::thread_index()?)?;
+        // SAFETY: a cache lives as long as the pool, and an index has one thread at a time.
+        unsafe { at(slot.get()) }
+    }
+
+    /// Gives the calling thread a cache, if it can have one.
+    fn add_cache(&self) -> Option<&Cache> {
         if self.caches.is_empty() {
             return None;
         }
         let slot = self.caches.get(heap::thread_index().or_else(take_thread_index)?)?;
-        // SAFETY: a cache lives as long as the pool, and an index has one thread at a time.
-        unsafe { at(slot.get()) }.or_else(|| self.add_cache(slot))
-    }
-
-    #[cold]
-    fn add_cache(&self, slot: &Word) -> Option<&Cache> {
-        let address = storage::leak(Cache::default()).ok()?;
-        // SAFETY: it lives until the pool is dropped.
-        let cache = unsafe { at::<Cache>(address) }?;
-        let _guard = self.lock.lock();
-        self.account.attach(&cache.account);
-        slot.publish(address);
-        Some(cache)
-    }
-
-    /// Returns one block and moves up to a batch into `cache`, whose length counts both.
-    #[cold]
-    fn fill(&self, cache: &Cache) -> Result<usize, Refusal> {
-        let _guard = self.lock.lock();
-        let block = self.pop_or_cut(&self.central_list)?;
-        cache.length.set(1 + transfer(&self.central_list, &cache.list, self.batch));
-        Ok(block)
-    }
-
-    #[cold]
-    fn drain(&self, cache: &Cache) {
-        let _guard = self.lock.lock();
-        transfer(&cache.list, &self.central_list, self.batch);
-        cache.length.set(cache.length.get() - self.batch);
+        // A thread that has only now taken its index inherits the last holder's cache.
+        if slot.get() == 0 {
+            let address = storage::leak(Cache::default()).ok()?;
+            let _guard = self.lock.lock();
+            // SAFETY: it lives until the pool is dropped.
+            self.account.attach(&unsafe { at::<Cache>(address) }?.account);
+            slot.publish(address);
+        }
+        self.existing_cache()
     }
 
     /// # Safety

@@ -43,8 +43,13 @@ pub unsafe extern "C" fn tide_pool_destroy(pool: *mut tide_pool) {
 /// tide_pool_allocate (in tidemalloc_inline.h) as a call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tide_pool_allocate_slow(pool: *mut tide_pool) -> *mut c_void {
+    #[inline(never)]
+    fn uncached(pool: &Pool) -> *mut c_void {
+        pointer(pool.allocate())
+    }
     // SAFETY: the C contract.
-    pointer(unsafe { &*pool }.0.allocate())
+    let pool = &unsafe { &*pool }.0;
+    pool.allocate_cached().map_or_else(|| uncached(pool), core::ptr::with_exposed_provenance_mut)
 }
 
 /// NULL is ignored. A pointer that is no block of the pool aborts with a report.
