@@ -73,7 +73,9 @@ impl Source {
 
     fn map_in_row(&mut self) -> Option<usize> {
         if self.row.start == 0 {
-            let start = if self.break_end == 0 { distant_address(3) } else { self.break_end + HOP };
+            // A break that has come all the way down is not on a chunk's boundary.
+            let above_break = align_up(self.break_end + HOP, CHUNK);
+            let start = if self.break_end == 0 { distant_address(3) } else { above_break };
             self.row = start..start;
         }
         let mut next = self.row.end;
