@@ -105,7 +105,7 @@ pub fn free(address: usize) -> Option<usize> {
 
 /// Releases about `wanted` bytes of idle pages, and returns how many.
 pub fn purge(wanted: usize) -> usize {
-    if LEDGER.idle() == 0 {
+    if !LEDGER.is_worth_purging() {
         return 0;
     }
     let mut heap = HEAP.lock_global();

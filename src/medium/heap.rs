@@ -117,7 +117,7 @@ impl MediumHeap {
 
     /// Releases about `wanted` bytes of idle pages, unless the heap is busy and we cannot `wait`.
     pub fn purge(&'static self, wanted: usize, wait: bool) -> usize {
-        if self.holdings.ledger.idle() == 0 {
+        if !self.holdings.ledger.is_worth_purging() {
             return 0;
         }
         let guard = if wait { Some(self.lock.lock()) } else { self.lock.try_lock() };

@@ -38,6 +38,12 @@ impl Ledger {
         self.idle.get()
     }
 
+    /// Whether a purge has work here, if only to correct a report of idle pages since reused.
+    #[inline]
+    pub fn is_worth_purging(&self) -> bool {
+        self.idle() | self.reported_idle.get() != 0
+    }
+
     /// Pages in use became idle.
     #[inline]
     pub fn retire(&self, bytes: usize) {
@@ -83,9 +89,9 @@ impl Ledger {
 
     /// Idle pages went back to the kernel.
     pub fn purged(&self, bytes: usize) {
+        self.idle.update(|idle| idle.wrapping_sub(bytes));
+        self.report();
         if bytes != 0 {
-            self.idle.update(|idle| idle.wrapping_sub(bytes));
-            self.report();
             policy::note_purge(bytes);
         }
     }

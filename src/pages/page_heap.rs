@@ -99,7 +99,7 @@ pub fn give(span: &Span, idle: usize) {
 
 /// Releases about `wanted` bytes of idle pages, and returns how many.
 pub fn purge(wanted: usize) -> usize {
-    if LEDGER.idle() == 0 {
+    if !LEDGER.is_worth_purging() {
         return 0;
     }
     let mut heap = PAGE_HEAP.lock_global();

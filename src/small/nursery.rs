@@ -110,7 +110,7 @@ pub(super) fn give(cell: Slab) {
 
 /// Releases the nursery's idle pages, and returns their bytes.
 pub fn purge() -> usize {
-    if LEDGER.idle() == 0 {
+    if !LEDGER.is_worth_purging() {
         return 0;
     }
     let nursery = NURSERY.lock_global();
