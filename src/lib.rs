@@ -26,6 +26,8 @@ mod pages;
 mod small;
 #[doc(hidden)]
 pub mod sys;
+#[cfg(test)]
+mod tests;
 mod tuning;
 
 pub use api::global::TideMalloc;

@@ -14,6 +14,7 @@
 //! lock: a lost update costs a few faults or a late purge.
 
 use crate::options;
+use crate::sys::clock::now;
 use crate::sys::counters::{self, Event};
 use crate::sys::field::Field;
 use crate::sys::os::HUGE_PAGE;
@@ -22,11 +23,6 @@ use crate::tuning::{
     WINDOW_MILLISECONDS,
 };
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
-
-#[cfg(not(test))]
-use crate::sys::clock::now;
-#[cfg(test)]
-use crate::sys::fake::now;
 
 #[repr(C, align(128))]
 pub struct Totals {

@@ -9,8 +9,13 @@ type GetTime = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_i
 
 static GET_TIME: Field<usize> = Field::zero();
 
+#[cfg(any(test, fuzzing))]
+pub use super::fake::now;
+#[cfg(not(any(test, fuzzing)))]
+pub use real_now as now;
+
 /// Milliseconds since boot, in steps of a few.
-pub fn now() -> u64 {
+pub fn real_now() -> u64 {
     if GET_TIME.get() == 0 {
         GET_TIME.set(find_in_vdso().unwrap_or(ask_kernel as GetTime as usize));
     }

@@ -5,7 +5,7 @@
 pub mod clock;
 pub mod counters;
 pub mod elf;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod fake;
 pub mod field;
 pub mod lock;

@@ -2,10 +2,10 @@
 //!
 //! This is the one seam: under test, `fake` stands between it and the kernel.
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 use super::fake::call;
 use super::field::Field;
-#[cfg(not(test))]
+#[cfg(not(any(test, fuzzing)))]
 use super::syscall::call;
 use core::ffi::{CStr, c_int};
 use core::ops::Range;
@@ -171,7 +171,7 @@ pub unsafe fn move_break(from: usize, to: usize) -> bool {
     if current_break() != Some(from) {
         return false;
     }
-    #[cfg(all(target_env = "gnu", not(test)))]
+    #[cfg(all(target_env = "gnu", not(any(test, fuzzing))))]
     {
         // glibc caches the break, so it has to make the change. This alias escapes wrappers.
         unsafe extern "C" {
@@ -183,7 +183,7 @@ pub unsafe fn move_break(from: usize, to: usize) -> bool {
         })
     }
     // musl's `sbrk` refuses every change, and caches nothing.
-    #[cfg(not(all(target_env = "gnu", not(test))))]
+    #[cfg(not(all(target_env = "gnu", not(any(test, fuzzing)))))]
     // SAFETY: the caller's promise.
     unsafe {
         call(libc::SYS_brk, [to]) == Ok(to)
