@@ -57,6 +57,10 @@ impl Ledger {
         self.used.update(|used| used.wrapping_add(claim.total));
         self.note_faults(claim);
         self.hand_over(claim.total - claim.clean);
+        // The limit is checked against the totals, which must therefore never lag behind.
+        if options::LIMIT.get() != 0 {
+            self.report();
+        }
     }
 
     /// Clean pages became idle, by sharing a huge page with some that are needed.
