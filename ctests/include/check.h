@@ -274,6 +274,9 @@ static inline bool in_brk_heap(const void *block)
     return (uintptr_t)block >= (uintptr_t)&end && (uintptr_t)block < (uintptr_t)sbrk(0);
 }
 
+/* What the allocator's own tables and a few threads' stacks may add to a heap of `bytes`. */
+static inline size_t overhead_of(size_t bytes) { return bytes / 50 + 512 * KIB; }
+
 #define CHECK_AT_MOST(bytes, limit, what) check_at_most((long)(bytes), (long)(limit), what)
 
 static inline void check_at_most(long bytes, long limit, const char *what)

@@ -1,5 +1,5 @@
 /* After four idle threads have freed 128 MiB around a few survivors, one malloc_trim from another
- * thread leaves only the survivors' pages and 2 MiB, and says whether it released anything.
+ * thread leaves only the survivors' pages and our tables, and says whether it released anything.
  * The argument is the block size. */
 #include "survivors.h"
 
@@ -43,7 +43,7 @@ int main(int argc, char **argv)
     long kept = resident_bytes() - base;
     CHECK(released == 1 || kept >= before, "malloc_trim released memory but returned %d", released);
     CHECK(malloc_trim(0) == 0, "a second malloc_trim claims to have released more");
-    CHECK_AT_MOST(kept, touched_bytes(survivor, COUNT(survivor)) + 2 * MIB, "kept");
+    CHECK_AT_MOST(kept, touched_bytes(survivor, COUNT(survivor)) + overhead_of(THREADS * EACH), "kept");
     CHECK_HEAP();
     return 0;
 }

@@ -1,5 +1,5 @@
-/* What the programs that damage the heap share. The allocator may abort with a report, or carry
- * on; it must never hand out a block that is in use or outside the heap. */
+/* What the programs that damage the heap share. The allocator keeps nothing in or beside a block,
+ * so it must carry on, and never hand out a block that is in use or outside the heap. */
 #ifndef TIDEMALLOC_DAMAGE_H
 #define TIDEMALLOC_DAMAGE_H
 
@@ -54,6 +54,7 @@ static inline void allocate_after_damage(size_t size, uint64_t *seed)
     for (size_t i = 0; i < COUNT(live); i++)
         CHECK(!live[i].start || all_bytes(live[i].start, live[i].size, FILL), "a live block changed");
     CHECK(all_bytes(outside, sizeof outside, 0), "the allocator wrote outside the heap");
+    CHECK_HEAP();
 }
 
 #endif

@@ -74,6 +74,8 @@ static inline void *misuse_step(void *pointer)
 {
     if (strcmp(function, "realloc") == 0)
         return realloc(pointer, block_size);
+    if (strcmp(function, "malloc_usable_size") == 0)
+        return (void *)malloc_usable_size(pointer);
     if (strcmp(function, "free_sized") == 0)
         free_sized(pointer, block_size);
     else

@@ -1,4 +1,5 @@
-/* Writes over the 16 bytes before a medium block, live or free, then frees around it.
+/* Writes over the 16 bytes before a medium block, live or free, where other allocators keep a
+ * header, then frees around it.
  * Arguments: block size, seed. */
 #include "damage.h"
 
@@ -18,9 +19,14 @@ int main(int argc, char **argv)
 
     size_t part = next_random(&seed) % 3;
     if (kind == 8)
-        memcpy(header, live[1].start - 16, 16); /* A real header, of a bigger block. */
+        memcpy(header, live[1].start - 16, 16); /* What precedes a bigger block. */
     else
         scribble(header + (part == 1 ? 8 : 0), part == 2 ? 16 : 8, kind, &seed);
+
+    /* Those bytes may be the end of a neighbour, which the allocator cannot answer for. */
+    for (size_t i = 0; i < BLOCKS; i++)
+        if (live[i].start < header && header < live[i].start + live[i].size)
+            live[i].size = header - live[i].start;
 
     for (size_t i = victim - 1; i <= victim + 1; i++)
         if (next_random(&seed) % 3)

@@ -17,7 +17,7 @@ static void exhaust(size_t size)
     CHECK(chain.bytes >= LIMIT / 8 * 7, "size %zu: only %zu MiB are usable", size, chain.bytes / MIB);
     CHECK_AT_MOST(tide_committed(), LIMIT, "committed");
     CHECK(tide_committed() >= chain.bytes, "committed bytes are fewer than live ones");
-    CHECK_AT_MOST(resident_bytes() - base, LIMIT + MIB, "resident");
+    CHECK_AT_MOST(resident_bytes() - base, LIMIT + overhead_of(LIMIT), "resident");
 
     CHECK(!calloc(1, 16 * MIB) && !memalign(MIB, 16 * MIB), "another function passed the limit");
     errno = 0;

@@ -1,5 +1,5 @@
 /* The slabs and regions that one size has emptied are merged and serve another size, at the same
- * addresses. A survivor every 2 MiB keeps the break from simply falling. Arguments: the two sizes. */
+ * addresses. A survivor at the top keeps the break from simply falling. Arguments: the two sizes. */
 #include "check.h"
 
 int main(int argc, char **argv)
@@ -13,11 +13,12 @@ int main(int argc, char **argv)
         highest = (uintptr_t)block[i] > highest ? (uintptr_t)block[i] : highest;
     }
     for (size_t i = 0; i < count; i++)
-        if (i % (count / 8) != 0 && (uintptr_t)block[i] != highest)
+        if ((uintptr_t)block[i] != highest)
             free(block[i]);
-    for (size_t bytes = 0; bytes < 8 * MIB; bytes += new_size) {
+    void *top = sbrk(0);
+    for (size_t bytes = 0; bytes < 12 * MIB; bytes += new_size) {
         void *fresh = filled(new_size);
-        CHECK(in_brk_heap(fresh) && (uintptr_t)fresh < highest, "reuse stopped after %zu KiB", bytes / KIB);
+        CHECK(in_brk_heap(fresh) && sbrk(0) <= top, "reuse stopped after %zu KiB", bytes / KIB);
     }
     CHECK_HEAP();
     return 0;

@@ -49,7 +49,9 @@ cases! {
             &["96 16", "5000 16", "1000000 16", "192 64", "8000 4096", "1048576 65536"],
         ]);
     many_threads_stay_small: "memory/many-threads-stay-small.c", needs Native,
-        with ["powers", "classes", "job"];
+        with ["powers", "classes"];
+    a_thread_is_small_again_after_a_job: "memory/many-threads-stay-small.c", needs Native,
+        with ["job"];
     small_loops_do_not_refault: "memory/steady-loops-do-not-refault.c", needs Native,
         with combinations(&[&["1", "4", "32"], &["64", "1024", "65536", "262144", "0"], HUGE_PAGES]);
     big_loops_do_not_refault: "memory/steady-loops-do-not-refault.c", needs Native,

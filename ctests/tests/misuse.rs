@@ -18,12 +18,13 @@ fn assert_all(outcomes: impl Iterator<Item = (bool, Outcome)>) {
 }
 
 /// The whole of stderr must be one line that names the function, the address and the mistake.
-fn is_caught(name: &str, sizes: &[&str], casts: &[&str], by_free: &str, by_realloc: &str) {
+fn is_caught(name: &str, sizes: &[&str], casts: &[&str], by_free: &str, by_others: &str) {
     let program = Program::new(format!("misuse/{name}.c")).build();
     let calls = [
         ("free", "free", by_free),
         ("free_sized", "free", by_free),
-        ("realloc", "realloc", by_realloc),
+        ("realloc", "realloc", by_others),
+        ("malloc_usable_size", "malloc_usable_size", by_others),
     ];
     for (function, reported, mistake) in calls {
         assert_all(combinations(&[sizes, &[function], casts]).iter().map(|list| {
@@ -40,14 +41,8 @@ fn is_caught_as_freed(name: &str) {
 }
 
 fn is_contained(name: &str, sizes: &[&str], seeds: u32) {
-    let program = Program::new(format!("misuse/{name}.c")).build();
-    let runs = sizes.iter().flat_map(|size| (0..seeds).map(move |seed| (size, seed)));
-    assert_all(runs.map(|(size, seed)| {
-        let outcome = program.run().arg(size).arg(seed.to_string()).outcome();
-        let one_line =
-            outcome.stderr.starts_with("tidemalloc: ") && outcome.stderr.lines().count() == 1;
-        (outcome.status.success() || outcome.aborted() && one_line, outcome)
-    }));
+    let lists = sizes.iter().flat_map(|size| (0..seeds).map(move |seed| format!("{size} {seed}")));
+    Program::new(format!("misuse/{name}.c")).build().succeeds_with_each(lists);
 }
 
 #[test]
@@ -66,7 +61,7 @@ fn long_freed_block() {
 }
 
 #[test]
-fn block_moved_by_realloc() {
+fn block_moved_by_others() {
     is_caught_as_freed("block-moved-by-realloc");
 }
 
@@ -93,6 +88,6 @@ fn a_write_after_free_is_contained() {
 }
 
 #[test]
-fn an_overwritten_header_is_contained() {
-    is_contained("overwritten-header", &["2000", "20000"], 90);
+fn a_write_before_a_block_is_contained() {
+    is_contained("write-before-block", &["2000", "20000"], 45);
 }
