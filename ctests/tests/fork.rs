@@ -8,6 +8,8 @@ cases! {
     many_threads_fork: "fork/many-threads-fork.c", needs Native;
     fork_in_a_signal_handler: "fork/fork-in-signal-handler.c", with ["single", "threaded"];
     handlers_that_allocate: "fork/handlers-that-allocate.c", needs Glibc;
+    a_child_handler_starts_a_thread: "fork/handler-starts-a-thread.c", needs Native Glibc;
+    vfork_beside_fork: "fork/vfork-beside-fork.c", needs Native Glibc;
     a_child_reuses_vanished_heaps: "fork/child-reuses-vanished-heaps.c", needs Native,
         with ["100", "10000", "500000"];
 }

@@ -98,6 +98,7 @@ fn retry(size: usize, alignment: usize, zeroed: bool) -> Option<usize> {
     if size.max(alignment) >= IMPOSSIBLE {
         return None;
     }
+    thread::leave_frozen_heap();
     reclaim::everything(true);
     attempt(size, alignment, zeroed)
 }

@@ -3,19 +3,26 @@
 //! Locking in a prepare handler deadlocks against other handlers, against stdio's list lock, and in
 //! a signal handler. Instead the child repairs what vanished threads were holding. It sees a prefix
 //! of each thread's stores, because a store to a page that is already copied waits for the fork.
+//!
+//! Child handlers that were registered before ours run first, and may allocate or start threads. So
+//! whichever thread first wants a lock makes the repair, while any others wait.
 
 use super::{registry, thread};
 use crate::large;
 use crate::pages::{metadata, page_heap};
 use crate::small::nursery;
-use crate::sys::field::{Field, Link};
-use crate::sys::{lock, os, tls};
+use crate::sys::field::Link;
+use crate::sys::lock::FORKS;
+use crate::sys::{os, tls};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
-/// Forks in progress, and the process that is making them.
-static PENDING: AtomicUsize = AtomicUsize::new(0);
-static PARENT: Field<usize> = Field::zero();
+/// The process in which the heap is sound: the one that forks, until a child has repaired its copy.
+static SOUND_IN: AtomicU32 = AtomicU32::new(0);
+/// Stands in for a process while the repair goes on.
+const REPAIRING: u32 = u32::MAX;
+/// The repair is done, and our child handler has not yet seen that.
+static REPAIRED: AtomicBool = AtomicBool::new(false);
 
 /// Repairs the purpose-built allocators, once there are any. It runs as [`lock::Lock::recover`] requires.
 pub static REPAIR_ARENAS: Link<unsafe fn()> = Link::none();
@@ -23,48 +30,64 @@ pub static REPAIR_ARENAS: Link<unsafe fn()> = Link::none();
 /// Safe to call again. It may allocate, so not from inside a lock.
 pub fn install_fork_handlers() {
     static INSTALLED: AtomicBool = AtomicBool::new(false);
-    static HOOK: fn() = recover_if_child;
+    static HOOK: fn() = repair_if_child;
     if !INSTALLED.load(Relaxed) && !INSTALLED.swap(true, Relaxed) {
-        lock::BEFORE_SLEEP.set(Some(&HOOK));
+        FORKS.hook.set(Some(&HOOK));
         // SAFETY: the handlers stay loaded for good.
         unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) };
     }
 }
 
 extern "C" fn prepare() {
-    PARENT.set(os::process_id());
-    PENDING.fetch_add(1, SeqCst);
+    // An earlier child handler may be forking again.
+    repair_if_child();
+    tls::block().forks.update(|forks| forks + 1);
+    SOUND_IN.store(os::process_id() as u32, SeqCst);
+    FORKS.pending.fetch_add(1, SeqCst);
 }
 
 extern "C" fn parent() {
-    PENDING.fetch_sub(1, SeqCst);
+    FORKS.pending.fetch_sub(1, SeqCst);
+    tls::block().forks.update(|forks| forks - 1);
 }
 
 extern "C" fn child() {
-    if PENDING.load(Relaxed) != 0 {
-        recover();
+    repair_if_child();
+    if !REPAIRED.swap(false, SeqCst) {
+        // In a new PID namespace a child can have its parent's number.
+        repair();
+    }
+    registry::name_survivor(tls::thread_identity());
+    thread::leave_frozen_heap();
+    tls::block().forks.update(|forks| forks - 1);
+}
+
+fn repair_if_child() {
+    while FORKS.pending.load(SeqCst) != 0 {
+        let (process, sound_in) = (os::process_id() as u32, SOUND_IN.load(SeqCst));
+        // A first thread that is not in `fork` came from `vfork`, and shares its parent's heap.
+        let is_sharing = || tls::block().forks.get() == 0 && os::thread_id() as u32 == process;
+        if sound_in == process || is_sharing() {
+            return;
+        } else if sound_in == REPAIRING {
+            os::wait(&SOUND_IN, REPAIRING);
+        } else if SOUND_IN.compare_exchange(sound_in, REPAIRING, SeqCst, SeqCst).is_ok() {
+            REPAIRED.store(true, SeqCst);
+            repair();
+            SOUND_IN.store(process, SeqCst);
+        }
     }
 }
 
-/// Child handlers that were registered before ours run first, and may meet a dead thread's lock.
-fn recover_if_child() {
-    if PENDING.load(SeqCst) != 0 && os::process_id() != PARENT.get() {
-        recover();
-    }
-}
-
-fn recover() {
-    PENDING.store(0, Relaxed);
-    // SAFETY: this is a child whose fork handlers are still running, so it has one thread.
+fn repair() {
+    // SAFETY: this is a child, whose other threads wait in the hook until no fork is pending.
     unsafe {
         metadata::recover_after_fork();
         page_heap::recover_after_fork();
         large::recover_after_fork();
         nursery::recover_after_fork();
         REPAIR_ARENAS.get().inspect(|repair| repair());
-        registry::recover_after_fork(tls::thread_identity());
+        registry::recover_after_fork();
     }
-    if thread::heap().is_some_and(|heap| heap.is_frozen()) {
-        thread::set_heap(None);
-    }
+    FORKS.pending.store(0, SeqCst);
 }

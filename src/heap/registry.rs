@@ -8,6 +8,7 @@ use crate::small::{Outbox, SmallHeap};
 use crate::sys::field::{Field, Link};
 use crate::sys::lock::{Guard, Lock};
 use crate::tuning::{EAGER_HEAPS, WARM_HEAPS};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A thread's slabs, regions and caches. It starts with the cursors, for the fast paths' sake.
 #[repr(C)]
@@ -19,6 +20,8 @@ pub struct Heap {
     pub(super) index: Field<usize>,
     /// The identity of its thread, or 0. This and what follows are guarded by the registry's lock.
     thread: Field<usize>,
+    /// The `GENERATION` in which that thread was last known to exist.
+    generation: Field<usize>,
     /// Its thread vanished in a fork, perhaps while changing the cache or a cursor.
     is_orphan: Field<bool>,
     links: Links<Heap>,
@@ -93,14 +96,17 @@ static REGISTRY: Lock<Registry> = Lock::new(Registry {
     attached: [const { List::new() }; BUCKETS],
 });
 
+/// The forks that lie between the first process and this one.
+static GENERATION: Field<usize> = Field::zero();
 /// The thread that survived a fork, until the registry has taken note.
-static SURVIVOR: Field<usize> = Field::zero();
+static SURVIVOR: AtomicUsize = AtomicUsize::new(0);
+/// The survivor has yet to reach our child handler, so it may be any thread.
+const UNKNOWN: usize = 1;
 
 fn registry() -> Guard<'static, Registry> {
     let mut registry = REGISTRY.lock_global();
-    if SURVIVOR.get() != 0 {
-        registry.rebuild(SURVIVOR.get());
-        SURVIVOR.set(0);
+    if SURVIVOR.load(Relaxed) != 0 {
+        registry.rebuild(SURVIVOR.swap(0, Relaxed));
     }
     registry
 }
@@ -123,10 +129,15 @@ impl Registry {
         self.attached.iter().chain([&self.abandoned]).for_each(List::forget);
         self.abandoned_count = 0;
         for heap in HEAPS.iter() {
-            if heap.thread.get() == survivor && !heap.is_frozen() {
-                self.bucket(survivor).push_front(heap);
+            let thread = heap.thread.get();
+            if thread == survivor {
+                heap.generation.set(GENERATION.get());
+            }
+            let may_exist = survivor == UNKNOWN || heap.generation.get() == GENERATION.get();
+            if thread != 0 && may_exist && !heap.is_frozen() {
+                self.bucket(thread).push_front(heap);
             } else {
-                heap.is_orphan.update(|is_orphan| is_orphan || heap.thread.get() != 0);
+                heap.is_orphan.update(|is_orphan| is_orphan || thread != 0);
                 self.park(heap);
             }
         }
@@ -160,13 +171,14 @@ pub(super) fn attach(thread: usize) -> Option<&'static Heap> {
         .bucket(thread)
         .iter()
         .find(|heap| heap.thread.get() == thread && !heap.is_frozen());
-    if left_behind.is_some() {
-        return left_behind;
+    let heap = left_behind.or_else(|| registry.unpark_or_create())?;
+    let was_orphan = heap.is_orphan.get()
+        || (left_behind.is_some() && heap.generation.get() != GENERATION.get());
+    if left_behind.is_none() {
+        heap.thread.set(thread);
+        registry.bucket(thread).push_front(heap);
     }
-    let heap = registry.unpark_or_create()?;
-    heap.thread.set(thread);
-    registry.bucket(thread).push_front(heap);
-    let was_orphan = heap.is_orphan.get();
+    heap.generation.set(GENERATION.get());
     heap.is_orphan.set(false);
     drop(registry);
     if was_orphan {
@@ -191,13 +203,17 @@ pub(super) fn detach(heap: &'static Heap) {
     }
 }
 
-/// Counts every other thread as gone. The work waits for the next thread, since most children only
-/// `exec`, and since the caller may be a signal handler that interrupted us.
-///
+/// Counts the parent's other threads as gone. The work waits for the next thread, since most children
+/// only `exec`, and since the caller may be a signal handler that interrupted us.
+pub(super) fn name_survivor(thread: usize) {
+    SURVIVOR.store(thread, Relaxed);
+}
+
 /// # Safety
 /// As for [`Lock::recover`].
-pub(super) unsafe fn recover_after_fork(survivor: usize) {
-    SURVIVOR.set(survivor);
+pub(super) unsafe fn recover_after_fork() {
+    GENERATION.update(|generation| generation + 1);
+    name_survivor(UNKNOWN);
     // SAFETY: the caller's promise.
     unsafe {
         REGISTRY.recover(|_| ());

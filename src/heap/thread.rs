@@ -30,6 +30,13 @@ pub(super) fn set_heap(heap: Option<&'static Heap>) {
     block.fast.set(heap.map_or(&NO_CURSORS, |heap| &heap.small.cursors).identity());
 }
 
+/// A heap that a fork froze can serve no more, so the thread's next allocation takes another.
+pub(super) fn leave_frozen_heap() {
+    if heap().is_some_and(|heap| heap.is_frozen()) {
+        set_heap(None);
+    }
+}
+
 /// Runs `action` on this thread's heap. An exiting thread borrows one for the call.
 #[inline(always)]
 pub(super) fn with_heap<T>(action: impl FnOnce(&'static Heap) -> Option<T>) -> Option<T> {

@@ -5,15 +5,28 @@ use super::field::{Field, Link};
 use super::{os, tls};
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, compiler_fence};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 /// Attempts before sleeping: a few microseconds, longer than any section without a system call.
 const SPINS: u32 = 200;
 
-/// Run by a waiter before it sleeps. In a forked child the holder may no longer exist.
-pub static BEFORE_SLEEP: Link<fn()> = Link::none();
+/// What every lock looks at first, on a line that only `fork` writes.
+#[repr(align(128))]
+pub struct Forks {
+    /// Forks in progress. A child inherits the count, and clears it once it has recovered.
+    pub pending: AtomicU32,
+    /// Runs before any lock is taken while some are, so that a child recovers first.
+    pub hook: Link<fn()>,
+}
+
+pub static FORKS: Forks = Forks { pending: AtomicU32::new(0), hook: Link::none() };
+
+#[cold]
+fn run_fork_hook() {
+    FORKS.hook.get().inspect(|hook| hook());
+}
 
 /// All-zero bytes are an open lock.
 pub struct Lock<T = ()> {
@@ -40,6 +53,9 @@ impl<T> Lock<T> {
 
     #[inline]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        if FORKS.pending.load(Acquire) != 0 {
+            run_fork_hook();
+        }
         SpinMutexGuard::leak(self.mutex.try_lock()?);
         counters::count(Event::Lock);
         self.holder.set(tls::thread_identity());
@@ -76,9 +92,6 @@ impl<T> Lock<T> {
             if let Some(guard) = self.try_lock() {
                 return guard;
             }
-            if let Some(hook) = BEFORE_SLEEP.get() {
-                hook();
-            }
             os::wait(&self.sleepers, 1);
         }
     }
@@ -93,14 +106,16 @@ impl<T> Lock<T> {
     /// data that was being changed. The calling thread's own locks stay as they are.
     ///
     /// # Safety
-    /// The caller must be the only thread of the process.
+    /// This must be a forked child in which no other thread has got past the hook in [`FORKS`].
     pub unsafe fn recover(&self, repair: impl FnOnce(&mut T)) {
         let holder = self.holder.get();
-        if !self.mutex.is_locked() || holder == tls::thread_identity() {
+        // A thread started since the fork may have a vanished one's stack, and so its identity.
+        let is_own = holder == tls::thread_identity() && tls::block().forks.get() != 0;
+        if !self.mutex.is_locked() || is_own {
             return;
         }
         if holder != 0 {
-            // SAFETY: the holder is gone, and there is no other thread.
+            // SAFETY: the holder is gone, and other threads wait in the hook.
             repair(unsafe { &mut *self.data.get() });
         }
         drop(Guard(self));

@@ -231,6 +231,12 @@ pub fn process_id() -> usize {
     unsafe { call(libc::SYS_getpid, []) }.unwrap_or(0)
 }
 
+/// Equals the process's own for its first thread.
+pub fn thread_id() -> usize {
+    // SAFETY: no arguments.
+    unsafe { call(libc::SYS_gettid, []) }.unwrap_or(0)
+}
+
 /// Passes each line of a file to `visit`. A line that does not fit `buffer` is left out.
 pub fn read_lines(path: &CStr, buffer: &mut [u8], mut visit: impl FnMut(&[u8])) -> bool {
     let flags = (libc::O_RDONLY | libc::O_CLOEXEC) as usize;

@@ -1,4 +1,4 @@
-//! Three words per thread, in initial-exec TLS.
+//! Four words per thread, in initial-exec TLS.
 //!
 //! Rust's own thread-locals would call `__tls_get_addr` from a shared library, which is slower and
 //! may allocate. The layer above defines the block with [`define_thread_block`], because its first
@@ -14,6 +14,8 @@ pub struct Block {
     /// What the slow paths use.
     pub heap: Cell<usize>,
     pub state: Cell<usize>,
+    /// The calls of `fork` that this thread is in.
+    pub forks: Cell<usize>,
 }
 
 /// Defines the thread block, whose `fast` word starts as the address of the static `$initial`.
@@ -25,8 +27,8 @@ macro_rules! define_thread_block {
             ".globl tide_thread",
             ".hidden tide_thread",
             ".type tide_thread,%tls_object",
-            ".size tide_thread,24",
-            "tide_thread: .quad {}, 0, 0",
+            ".size tide_thread,32",
+            "tide_thread: .quad {}, 0, 0, 0",
             ".popsection",
             sym $initial,
         );
