@@ -21,6 +21,9 @@ pub const PROMOTION_HEAT: u8 = 8;
 /// The first heaps also promote a class that is merely busy, as a free into the nursery takes a
 /// few more instructions. Doing so in every heap would cost each thread a page per class.
 pub const EAGER_HEAPS: usize = 4;
+/// Neighbouring sizes share a class until it has this many slabs. Then the rounding costs more than
+/// a partly used slab for each size would.
+pub const SPLIT_SLABS: u32 = 8;
 /// A class with this many slabs is expected to fill the next one.
 pub const DENSE_SLABS: u32 = 2;
 /// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock.
@@ -36,19 +39,25 @@ pub const DROP_CURSORS_AGAIN_BYTES: usize = 4 * MIB;
 /// Frees into other heaps' slabs between two rounds of telling those slabs.
 pub const REMOTE_BATCH: u32 = 256;
 /// Heaps that are asked for a partly free slab before a new one is made.
-pub const DONORS_VISITED: usize = 4;
+pub const DONORS_VISITED: usize = 8;
 
 // Medium blocks
 
 /// Freed blocks of one size bin that may wait unmerged.
-pub const CACHE_DEPTH: usize = 4;
+pub const CACHE_DEPTH: usize = 16;
 /// What may wait in the cache of a thread that keeps reusing blocks: an eighth of its regions,
 /// within these bounds. The room is earned by reuse, and lost once the thread only frees.
 pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 256 * KIB..=2 * MIB;
 /// Other heaps' blocks go back in batches of this size, to take their lock less often.
 pub const FOREIGN_BATCH_BYTES: usize = 64 * KIB;
-/// Frees that find the cache full before it is emptied of sizes that are no longer asked for.
-pub const CACHE_REFUSALS: u32 = 256;
+/// Allocations that a cache could have served, before a thread gets one.
+pub const MISSES_BEFORE_CACHE: u32 = 4;
+/// A cache is judged over this many frees that find it full. With fewer hits than that, it holds
+/// sizes that are no longer asked for.
+pub const CACHE_REFUSALS: u32 = 64;
+/// A region with more blocks than this is not worth moving out of a heap that has a thread.
+pub const MOVABLE_BLOCKS: usize = 16;
+
 /// A heap with this much in regions is expected to fill the next one.
 pub const DENSE_REGION_BYTES: usize = MIB;
 
@@ -71,6 +80,8 @@ pub const PRESUMED_DENSE_BYTES: usize = 8 * MIB;
 /// Free pages that may always stay resident: this, plus the share below of the pages in use.
 pub const BASE_BUDGET: usize = MIB;
 pub const BUDGET_DIVISOR: usize = 32;
+/// At its peak a growing heap keeps only this, plus a quarter of that share.
+pub const PEAK_BUDGET: usize = 512 * KIB;
 /// One call releases at most this much beyond what it frees or takes, which bounds its pause.
 pub const PURGE_STEP: usize = 2 * MIB;
 /// Pages needed again within this time count as a loop, and a loop idle this long has stopped.
@@ -78,6 +89,8 @@ pub const WINDOW_MILLISECONDS: u64 = 1000;
 /// A heap reports to the shared totals once it is this far from its last report. The distance
 /// grows while it swings back and forth, so that steady work writes no shared line.
 pub const REPORT_BYTES: core::ops::RangeInclusive<usize> = 16 * KIB..=512 * KIB;
+/// A heap's first reports are made for every page, so that a light thread hides nothing.
+pub const EXACT_REPORTS: u8 = 100;
 /// Huge pages start here, where the unused part of one is a small share of the heap.
 pub const HUGE_PAGES_FROM: usize = 8 * MIB;
 

@@ -82,6 +82,12 @@ impl<C: Chain, const FLOOR_LOG: u32, const WORDS: usize> Bins<C, FLOOR_LOG, WORD
         self.list(self.occupied_from(Self::bin(size) + 1)?).first()
     }
 
+    /// The newest entry of each bin, from the largest down.
+    pub fn largest(&self) -> impl Iterator<Item = &'static C::Node> {
+        let words = (0..WORDS).rev().filter(|&word| self.occupied[word].get() != 0);
+        words.flat_map(|word| self.lists[word].iter().rev().filter_map(List::first))
+    }
+
     /// Up to `each` entries of every bin, upwards from the bin of `size`.
     pub fn upwards(&self, size: usize, each: usize) -> impl Iterator<Item = &'static C::Node> {
         let first = self.occupied_from(Self::bin(size));

@@ -15,9 +15,9 @@ pub(super) const IMPOSSIBLE: usize = 1 << 56;
 
 #[inline]
 pub fn allocate(size: usize) -> *mut u8 {
-    let reused = thread::heap().and_then(|heap| match SizeClass::of(size) {
-        Some(class) => heap.small.advance(class),
-        None if size.wrapping_sub(1) < LARGE_MIN - 1 => heap.cache.take(units_for(size)),
+    let reused = thread::heap().and_then(|heap| match SizeClass::of(size.max(1)) {
+        Some(class) => heap.small.advance(heap.small.cursors.route(class)),
+        None if size < LARGE_MIN => heap.cache.take(units_for(size), QUANTUM),
         None => None,
     });
     reused.map_or_else(|| allocate_slowly(size, QUANTUM, false), |address| address as *mut u8)
@@ -29,7 +29,13 @@ pub fn allocate_aligned(size: usize, alignment: usize) -> *mut u8 {
     match small_size_for(size, alignment) {
         _ if alignment <= QUANTUM => allocate(size),
         Some(size) => allocate(size),
-        None => allocate_slowly(size, alignment, false),
+        None => {
+            let heap = thread::heap().filter(|_| !is_large(size, alignment));
+            (heap.and_then(|heap| heap.cache.take(units_for(size), alignment))).map_or_else(
+                || allocate_slowly(size, alignment, false),
+                |address| address as *mut u8,
+            )
+        }
     }
 }
 
@@ -84,10 +90,10 @@ fn attempt(size: usize, alignment: usize, zeroed: bool) -> Option<usize> {
     }
     thread::with_heap(|heap: &'static Heap| {
         match SizeClass::of(size.max(1)).filter(|_| alignment == QUANTUM) {
-            Some(class) => heap.small.advance(class).or_else(|| {
+            Some(wanted) => {
                 policy::tick();
-                heap.small.refill(class)
-            }),
+                heap.small.refill(heap.small.cursors.route(wanted))
+            }
             None => heap.cache.allocate(&heap.medium, units_for(size), alignment),
         }
     })

@@ -2,7 +2,7 @@
 //! read-modify-write and no call. Each says when it could not do the job.
 
 use crate::pages::chunk::GRANULE;
-use crate::pages::lookup;
+
 use crate::small::{Cursors, SizeClass, Slab};
 use crate::sys::tls;
 use core::ptr::NonNull;
@@ -15,7 +15,7 @@ fn cursors() -> &'static Cursors {
 
 #[inline(always)]
 pub fn allocate(size: usize) -> Option<NonNull<u8>> {
-    let address = cursors().take(SizeClass::of(size)?)?;
+    let address = cursors().take_for(SizeClass::of(size)?)?;
     // SAFETY: no slab is at address zero.
     Some(unsafe { NonNull::new_unchecked(address as *mut u8) })
 }
@@ -48,9 +48,10 @@ pub fn allocate_zeroed(size: usize) -> Option<NonNull<u8>> {
 /// If `block` is a live block, its user must be done with it.
 #[inline(always)]
 pub unsafe fn free(block: *mut u8) -> bool {
-    let address = block as usize;
-    lookup::flat(address).map(Slab).is_some_and(|slab| {
-        slab.owner.get() == cursors().identity()
-            && slab.slot_at(address % GRANULE).is_some_and(|slot| slab.try_free(slot))
+    let (address, cursors) = (block as usize, cursors());
+    cursors.table.get().get(address).map(Slab).is_some_and(|slab| {
+        // SAFETY: this thread owns the slab.
+        slab.owner.get() == cursors.identity()
+            && unsafe { slab.try_free((address % GRANULE) as u32) }
     })
 }

@@ -32,7 +32,8 @@ pub(super) fn release(address: usize, block: Block) {
         Block::Small(slab, slot) => {
             let is_own =
                 thread::heap().is_some_and(|heap| heap.small.identity() == slab.owner.get());
-            if !(is_own && slab.try_free(slot)) {
+            // SAFETY: this thread owns the slab.
+            if !(is_own && unsafe { slab.try_free((address - slab.start.get()) as u32) }) {
                 free_small(address, slab, slot);
             }
         }

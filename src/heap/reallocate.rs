@@ -39,6 +39,8 @@ pub unsafe fn reallocate_aligned(block: *mut u8, size: usize, alignment: usize) 
         .then(|| fast::allocate(roomy))
         .flatten()
         .map_or_else(|| allocate_aligned(roomy, alignment), |moved| moved.as_ptr());
+    let moved =
+        if moved.is_null() && roomy != size { allocate_aligned(size, alignment) } else { moved };
     if moved.is_null() {
         // A smaller block is not worth failing for.
         return if size <= old_size { block } else { moved };

@@ -40,14 +40,14 @@ fn step(cause: Cause, size: usize) {
     let pools: [Pool; 5] = match cause {
         // Whole granules and ranges cost the fewest system calls.
         Cause::Free => {
-            [page_heap::purge, large::purge, purge_own_heap, purge_any_heap, purge_nursery]
+            [page_heap::purge, large::purge, purge_own_heap, purge_any_heap, nursery::purge]
         }
         // Growth shows that the pages left inside spans, or in the other range, did not fit.
         Cause::ArenaGrowth => {
-            [large::purge, purge_any_heap, purge_own_heap, page_heap::purge, purge_nursery]
+            [large::purge, purge_any_heap, purge_own_heap, page_heap::purge, nursery::purge]
         }
         Cause::LargeGrowth => {
-            [page_heap::purge, purge_any_heap, purge_own_heap, large::purge, purge_nursery]
+            [page_heap::purge, purge_any_heap, purge_own_heap, large::purge, nursery::purge]
         }
     };
     let mut wanted = policy::excess().min(size.max(PURGE_STEP));
@@ -60,10 +60,6 @@ fn step(cause: Cause, size: usize) {
         }
     }
     policy::signal();
-}
-
-fn purge_nursery(_: usize) -> usize {
-    nursery::purge()
 }
 
 fn purge_own_heap(wanted: usize) -> usize {
@@ -99,7 +95,7 @@ pub(super) fn everything(desperate: bool) -> usize {
         heap.medium.collect();
         heap.purge(usize::MAX, true);
     }
-    nursery::purge();
+    nursery::purge(usize::MAX);
     while page_heap::purge(PIECE) + large::purge(PIECE) != 0 {}
     page_heap::unmap_unused();
     large::unmap_unused(desperate);

@@ -157,6 +157,7 @@ impl Registry {
         };
         heap.index.set(HEAP_COUNT.get());
         HEAP_COUNT.update(|count| count + 1);
+        heap.medium.enrol();
         HEAPS.enrol(heap);
         Some(heap)
     }

@@ -1,54 +1,87 @@
 //! A thread's recently freed medium blocks, which wait unmerged in case their size is wanted again.
 //!
-//! They may be from any heap. They are merged before the heap touches a fresh page, and as soon as
-//! the thread only frees, since it may be about to sleep.
+//! They may be from any heap. They are merged before the heap grows, and as soon as the thread only
+//! frees, since it may be about to sleep. A bin whose requests vary has them rounded up to its
+//! largest size, so that any of its blocks serves any of them; other blocks stay an exact fit.
 
 use super::cell::{Cell, State};
-use super::heap::{Locked, MediumHeap};
+use super::heap::{Locked, MediumHeap, Reach};
 use crate::collections::bins::bin_of;
+use crate::pages::metadata;
 use crate::pages::span::Span;
 use crate::sys::counters::{self, Event};
-use crate::sys::field::{Field, Link};
-use crate::tuning::{CACHE_BYTES, CACHE_DEPTH, CACHE_REFUSALS, FOREIGN_BATCH_BYTES, QUANTUM};
+use crate::sys::field::{Field, Link, Zeroed};
+use crate::tuning::{
+    CACHE_BYTES, CACHE_DEPTH, CACHE_REFUSALS, FOREIGN_BATCH_BYTES, MISSES_BEFORE_CACHE, QUANTUM,
+};
 
-/// Seven doublings of sixteen bins, the bin of 128 KiB, and one that stays empty.
-const BINS: usize = 7 * 16 + 2;
+/// Seven doublings of eight bins.
+const BINS: usize = 56;
 
-/// Zero bytes are an empty cache. Only its thread uses it.
+/// By depth first, so that a shallow cache touches little.
+struct Stacks([[Link<Cell>; BINS]; CACHE_DEPTH]);
+
+// SAFETY: links only.
+unsafe impl Zeroed for Stacks {}
+
+/// Zero bytes are an empty cache with no room. Only its thread uses it.
 #[repr(C, align(64))]
 pub struct Cache {
+    stacks: Link<Stacks>,
     bytes: Field<usize>,
     room: Field<usize>,
     /// Bytes freed since the last allocation.
     streak: Field<usize>,
-    /// Frees that found no room, since the cache was last emptied and since the last miss.
+    /// A bit for each bin whose requests are rounded up.
+    varied: Field<u64>,
+    /// Since the cache was last judged.
+    hits: Field<u32>,
     refusals: Field<u32>,
+    /// Misses that followed a refusal, and whether there has been one since the last miss.
+    regrets: Field<u32>,
     was_short: Field<bool>,
-    depths: [Field<u8>; BINS],
-    stacks: [[Link<Cell>; CACHE_DEPTH]; BINS],
+    is_productive: Field<bool>,
+    depths: [Field<u8>; 64],
 }
 
 #[inline(always)]
 fn bin(units: usize) -> usize {
-    bin_of(units, 6).min(BINS - 2)
+    bin_of(units - 1, 6) / 2 % 64
+}
+
+/// The largest size in `bin`.
+const fn ceiling(bin: usize) -> usize {
+    (9 + bin % 8) << (3 + bin / 8)
 }
 
 impl Cache {
-    /// A cached block of `units`, or up to an eighth more.
     #[inline(always)]
-    pub fn take(&self, units: usize) -> Option<usize> {
-        self.streak.set(0);
-        let top = |bin: usize| {
-            let depth = usize::from(self.depths[bin].get()).checked_sub(1)?;
-            Some((bin, depth, self.stacks[bin][depth % CACHE_DEPTH].get()?))
-        };
-        let own = bin(units);
-        let (bin, depth, block) =
-            top(own).filter(|(.., block)| block.units() >= units).or_else(|| top(own + 1))?;
-        self.depths[bin].set(depth as u8);
+    fn slot(&self, bin: usize, depth: usize) -> Option<&'static Link<Cell>> {
+        self.stacks.get()?.0.get(depth)?.get(bin)
+    }
+
+    #[inline(always)]
+    fn top(&self, bin: usize) -> Option<&'static Cell> {
+        self.slot(bin, usize::from(self.depths[bin].get()).wrapping_sub(1))?.get()
+    }
+
+    #[inline(always)]
+    fn pop(&self, bin: usize, block: &Cell) {
+        self.depths[bin].update(|depth| depth - 1);
         self.bytes.update(|bytes| bytes - block.size());
+    }
+
+    /// A cached block of `units`, or up to an eighth more, that happens to have `alignment`.
+    #[inline(always)]
+    pub fn take(&self, units: usize, alignment: usize) -> Option<usize> {
+        self.streak.set(0);
+        let block = self.top(bin(units)).filter(|block| block.units() >= units)?;
+        let start = Some(block.start())
+            .filter(|start| alignment == QUANTUM || start & (alignment - 1) == 0)?;
+        self.pop(bin(units), block);
+        self.hits.update(|hits| hits.wrapping_add(1));
         block.set_state(State::Live);
-        Some(block.start())
+        Some(start)
     }
 
     /// Allocates from `heap`, after a miss.
@@ -59,19 +92,42 @@ impl Cache {
         units: usize,
         alignment: usize,
     ) -> Option<usize> {
-        if self.was_short.get() && alignment == QUANTUM {
-            self.was_short.set(false);
-            let most =
-                (heap.region_bytes.get() / 8).clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end());
-            self.room.update(|room| (room + units * QUANTUM).min(most));
+        let bin = bin(units);
+        if let Some(misfit) = self.top(bin) {
+            self.varied.update(|varied| varied | u64::from(misfit.units() < units) << bin);
+            self.pop(bin, misfit);
+            MediumHeap::free(misfit);
+        }
+        let units = if self.varied.get() >> bin & 1 == 0 { units } else { ceiling(bin) };
+        if self.was_short.get() {
+            self.earn_room(heap, units * QUANTUM);
         }
         if self.bytes.get() != 0 {
-            if let Some(block) = heap.allocate(units, alignment, false) {
+            let reach = if self.is_productive.get() { Reach::AnyGap } else { Reach::Resident };
+            if let Some(block) = heap.allocate(units, alignment, reach) {
                 return Some(block);
             }
             self.flush();
         }
-        heap.allocate(units, alignment, true)
+        heap.allocate(units, alignment, Reach::NewRegion)
+    }
+
+    fn earn_room(&self, heap: &MediumHeap, bytes: usize) {
+        self.was_short.set(false);
+        self.regrets.update(|regrets| regrets.saturating_add(1));
+        if self.regrets.get() >= MISSES_BEFORE_CACHE {
+            self.ensure_stacks();
+            let most =
+                (heap.region_bytes.get() / 8).clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end());
+            self.room.update(|room| (room + bytes).min(most));
+        }
+    }
+
+    /// Without them every free is refused, which is only slower.
+    fn ensure_stacks(&self) {
+        if self.stacks.get().is_none() {
+            self.stacks.set(metadata::allocate());
+        }
     }
 
     /// Keeps a live block, if there is room.
@@ -84,13 +140,13 @@ impl Cache {
     #[inline(always)]
     fn push(&self, block: &'static Cell, room: usize) -> bool {
         let (bin, bytes) = (bin(block.units()), self.bytes.get() + block.size());
-        let depth = usize::from(self.depths[bin].get());
-        if bytes > room || depth >= CACHE_DEPTH {
+        let depth = self.depths[bin].get();
+        let Some(slot) = self.slot(bin, depth.into()).filter(|_| bytes <= room) else {
             return false;
-        }
+        };
         block.set_state(State::Cached);
-        self.stacks[bin][depth].set(Some(block));
-        self.depths[bin].set(depth as u8 + 1);
+        slot.set(Some(block));
+        self.depths[bin].set(depth + 1);
         self.bytes.set(bytes);
         true
     }
@@ -99,21 +155,38 @@ impl Cache {
     #[inline]
     pub fn free(&self, heap: &MediumHeap, span: &Span, block: &'static Cell) {
         self.was_short.set(true);
-        self.refusals.update(|refusals| refusals + 1);
         let is_draining = self.streak.get() > self.room.get() + CACHE_BYTES.start();
         if is_draining {
             self.room.set(0);
+            self.varied.set(0);
         }
         if span.region_home.get() != core::ptr::from_ref(heap) as usize {
             counters::count(Event::SharedWrite);
-            if !self.push(block, FOREIGN_BATCH_BYTES) {
-                self.flush_with(Some(block));
+            if self.room.get() < FOREIGN_BATCH_BYTES {
+                self.ensure_stacks();
+                if !self.push(block, FOREIGN_BATCH_BYTES) {
+                    self.flush_with(Some(block));
+                }
+                return;
             }
-        } else if self.bytes.get() != 0 && (is_draining || self.refusals.get() > CACHE_REFUSALS) {
+        }
+        if (self.is_stale() || is_draining) && self.bytes.get() != 0 {
             self.flush_with(Some(block));
         } else {
             MediumHeap::free(block);
         }
+    }
+
+    /// Counts a refusal, and now and then judges the cache.
+    fn is_stale(&self) -> bool {
+        self.refusals.update(|refusals| refusals + 1);
+        if self.refusals.get() < CACHE_REFUSALS {
+            return false;
+        }
+        self.is_productive.set(self.hits.get() >= CACHE_REFUSALS);
+        self.hits.set(0);
+        self.refusals.set(0);
+        !self.is_productive.get()
     }
 
     /// Merges every cached block.
@@ -128,21 +201,20 @@ impl Cache {
         let mut merge = |block: &'static Cell| {
             if !locked.as_ref().is_some_and(|heap| heap.holds(block)) {
                 locked = None;
-                locked = MediumHeap::home_of(block).lock();
+                locked = MediumHeap::lock_home_of(block);
             }
             if let Some(heap) = &locked {
                 heap.merge(block);
             }
         };
         extra.inspect(|block| block.set_state(State::Cached)).map(&mut merge);
-        for (depth, stack) in
-            self.depths.iter().zip(&self.stacks).filter(|(depth, _)| depth.get() != 0)
-        {
-            stack.iter().take(depth.get().into()).filter_map(Link::get).for_each(&mut merge);
+        for (bin, depth) in self.depths.iter().enumerate().filter(|(_, depth)| depth.get() != 0) {
+            (0..depth.get().into())
+                .filter_map(|depth| self.slot(bin, depth)?.get())
+                .for_each(&mut merge);
             depth.set(0);
         }
         self.bytes.set(0);
-        self.refusals.set(0);
     }
 
     /// Empties the cache of a thread that vanished in a fork. It may have been halfway through a
@@ -150,5 +222,19 @@ impl Cache {
     pub fn forget(&self) {
         self.depths.iter().for_each(|depth| depth.set(0));
         self.bytes.set(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bin_ends_at_its_ceiling() {
+        for units in 65..=8192 {
+            let most = ceiling(bin(units));
+            assert!(bin(units) < BINS && bin(most) == bin(units), "{units}");
+            assert!((units..=units + units / 8).contains(&most), "{units}");
+        }
     }
 }

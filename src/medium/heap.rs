@@ -1,6 +1,7 @@
 //! One heap's regions: splitting gaps, merging blocks into them, and resizing in place.
 
 use super::cell::{Cell, Gaps, STRIDE, State};
+use super::transfer::Member;
 use crate::collections::bins::Bins;
 use crate::pages::chunk::{Chunk, GRANULE, GRANULES, SIDE_WORDS, granule_of};
 use crate::pages::holdings::Holdings;
@@ -23,15 +24,26 @@ pub struct MediumHeap {
     lock: Lock,
     /// A thread was changing it when the process forked, so its regions are out of use for good.
     frozen: Field<bool>,
-    /// It has no thread, so it keeps no empty region.
-    abandoned: Field<bool>,
+    /// It has no thread.
+    pub(super) abandoned: Field<bool>,
+    /// While it has no thread, it expects one soon.
+    warm: Field<bool>,
     pub(super) region_bytes: Field<usize>,
-    holdings: Holdings,
-    gaps: Bins<Gaps, 6, 3>,
+    pub(super) holdings: Holdings,
+    pub(super) member: Member,
+    pub(super) gaps: Bins<Gaps, 6, 3>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Only pages that will not fault.
+    Resident,
+    AnyGap,
+    NewRegion,
 }
 
 pub(super) struct Locked {
-    heap: &'static MediumHeap,
+    pub heap: &'static MediumHeap,
     _guard: Guard<'static>,
 }
 
@@ -54,13 +66,13 @@ fn pages_of(block: Range<usize>, gap: Range<usize>) -> Range<usize> {
 
 /// The record that stands for the whole region of `cell`.
 #[inline(always)]
-fn region_of(cell: &Cell) -> &'static Span {
+pub(super) fn region_of(cell: &Cell) -> &'static Span {
     cell.chunk().span(granule_of(cell.span().start.get()))
 }
 
 /// Grows or shrinks a live block to `units` in place, if its gap allows.
 pub fn resize(block: &'static Cell, units: usize) -> bool {
-    MediumHeap::home_of(block).lock().is_some_and(|heap| heap.resize(block, units))
+    MediumHeap::lock_home_of(block).is_some_and(|heap| heap.resize(block, units))
 }
 
 impl MediumHeap {
@@ -75,6 +87,21 @@ impl MediumHeap {
         self.unless_frozen(self.lock.lock())
     }
 
+    pub(super) fn try_lock(&'static self) -> Option<Locked> {
+        self.unless_frozen(self.lock.try_lock()?)
+    }
+
+    /// Locks the heap that has the region of `block`, which may move until then.
+    #[inline]
+    pub(super) fn lock_home_of(block: &Cell) -> Option<Locked> {
+        loop {
+            let heap = Self::home_of(block).lock()?;
+            if heap.holds(block) {
+                return Some(heap);
+            }
+        }
+    }
+
     #[inline]
     fn unless_frozen(&'static self, guard: Guard<'static>) -> Option<Locked> {
         (!self.frozen.get()).then_some(Locked { heap: self, _guard: guard })
@@ -84,13 +111,13 @@ impl MediumHeap {
         self.frozen.get()
     }
 
-    /// A block of `units`. Unless it `may_grow`, only resident pages are used.
+    /// A block of `units`, from no further than `reach`.
     #[inline]
     pub(super) fn allocate(
         &'static self,
         units: usize,
         alignment: usize,
-        may_grow: bool,
+        reach: Reach,
     ) -> Option<usize> {
         let heap = self.lock()?;
         let fits = |before: &&Cell| {
@@ -101,16 +128,18 @@ impl MediumHeap {
             .or_else(|| heap.gaps.above(units + alignment / QUANTUM - 1));
         let before = match found {
             Some(before) => before,
-            None if may_grow => heap.add_region()?,
+            None if reach == Reach::NewRegion => {
+                heap.take_region(units + alignment / QUANTUM - 1).or_else(|| heap.add_region())?
+            }
             None => return None,
         };
-        heap.split(before, units, alignment, may_grow)
+        heap.split(before, units, alignment, reach != Reach::Resident)
     }
 
     /// Merges a freed block with its neighbours. In a frozen heap it stays as it is.
     pub fn free(block: &'static Cell) {
         block.set_state(State::Cached);
-        if let Some(heap) = Self::home_of(block).lock() {
+        if let Some(heap) = Self::lock_home_of(block) {
             heap.merge(block);
         }
     }
@@ -120,10 +149,8 @@ impl MediumHeap {
         if !self.holdings.ledger.is_worth_purging() {
             return 0;
         }
-        let guard = if wait { Some(self.lock.lock()) } else { self.lock.try_lock() };
-        guard
-            .and_then(|guard| self.unless_frozen(guard))
-            .map_or(0, |heap| heap.holdings.purge(wanted))
+        let heap = if wait { self.lock() } else { self.try_lock() };
+        heap.map_or(0, |heap| heap.holdings.purge(wanted))
     }
 
     pub fn adopt(&self) {
@@ -132,11 +159,12 @@ impl MediumHeap {
 
     /// A `warm` heap keeps its empty region for the next thread.
     pub fn abandon(&'static self, warm: bool) {
-        self.abandoned.set(!warm);
+        self.abandoned.set(true);
+        self.warm.set(warm);
         if warm { self.report() } else { self.collect() }
     }
 
-    /// Gives up the empty region that a heap may keep.
+    /// Gives up the empty region that a heap may keep, and the cells of long gaps.
     pub fn collect(&'static self) {
         let Some(heap) = self.lock() else { return };
         let is_empty = |cell: &&Cell| cell.gap_range() == region_of(cell).range();
@@ -145,6 +173,11 @@ impl MediumHeap {
         {
             heap.gaps.remove(anchor, anchor.gap());
             heap.remove_region(anchor);
+        }
+        for block in heap.gaps.upwards(8 * GRANULE / QUANTUM, usize::MAX) {
+            let gap = block.gap_range();
+            // SAFETY: no block starts in a gap, and its links are within its first cells.
+            unsafe { block.chunk().release_side_table(gap.start + 3 * STRIDE..gap.end) };
         }
         heap.holdings.ledger.report();
     }
@@ -285,8 +318,8 @@ impl Locked {
         block.erase();
         self.retire(region, pages_of(start..after.start, gap.clone()));
         // The last little region stays, for a thread that has one block now and then.
-        let is_surplus =
-            self.region_bytes.get() > 2 * REGION_GRANULES * GRANULE || self.abandoned.get();
+        let is_surplus = self.region_bytes.get() > 2 * REGION_GRANULES * GRANULE
+            || (self.abandoned.get() && !self.warm.get());
         if gap.len() == region.extent.get() as usize
             && (is_surplus || self.region_bytes.get() != gap.len())
         {
@@ -322,17 +355,24 @@ impl Locked {
         let wanted = (held / 4 / GRANULE).clamp(REGION_GRANULES, GRANULES);
         let (chunk, range) = page_heap::take(wanted, held >= DENSE_REGION_BYTES)?;
         let first = granule_of(range.start);
-        for span in (first..first + range.len() / GRANULE).map(|granule| chunk.span(granule)) {
+        for span in chunk.spans_of(range.clone()) {
             span.local.set(chunk.primary[first * SIDE_WORDS..].as_ptr() as usize);
             span.extent.set(range.len() as u32);
-            span.region_home.set(core::ptr::from_ref(self.heap) as usize);
+
             span.set_kind(Kind::Region);
         }
-        self.region_bytes.set(held + range.len());
-        self.holdings.adopt(chunk.span(first));
+        self.admit(chunk.span(first));
         let anchor = Cell::create(chunk, range.start - STRIDE, STRIDE / QUANTUM, State::Anchor);
         self.set_gap(anchor, range.len() / QUANTUM);
         Some(anchor)
+    }
+
+    /// Becomes the home of `region`.
+    pub(super) fn admit(&self, region: &'static Span) {
+        let home = core::ptr::from_ref(self.heap) as usize;
+        region.chunk().spans_of(region.range()).for_each(|span| span.region_home.set(home));
+        self.region_bytes.update(|bytes| bytes + region.range().len());
+        self.holdings.adopt(region);
     }
 
     /// Gives an empty region, whose anchor is in no bin, back to the page heap.
@@ -340,9 +380,7 @@ impl Locked {
     fn remove_region(&self, anchor: &'static Cell) {
         let region = region_of(anchor);
         anchor.erase();
-        for start in region.range().step_by(GRANULE) {
-            region.chunk().span(granule_of(start)).region_home.set(0);
-        }
+        region.chunk().spans_of(region.range()).for_each(|span| span.region_home.set(0));
         self.region_bytes.update(|bytes| bytes - region.range().len());
         self.holdings.give_back(region);
     }

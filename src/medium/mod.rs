@@ -4,12 +4,13 @@
 //! one *cell* per KiB, and a block's cell also describes the *gap* that follows it. Freeing a block
 //! adds it and its gap to the gap before, which is the merge with both neighbours.
 //!
-//! Any thread may split and merge under the lock of the region's heap, and holds one such lock at a
-//! time. Each thread's cache of recently freed blocks skips the lock.
+//! Any thread may split and merge under the lock of the region's heap, and only try-locks a
+//! second one. Each thread's cache of recently freed blocks skips the lock.
 
 mod cache;
 pub mod cell;
 mod heap;
+mod transfer;
 
 pub use cache::Cache;
 pub use cell::Cell;

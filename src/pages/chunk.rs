@@ -79,17 +79,31 @@ impl Chunk {
         Pages { words: &self.pages, base: self.start.get() }
     }
 
+    /// The records of the granules in `range`.
+    pub fn spans_of(&self, range: Range<usize>) -> impl Iterator<Item = &'static Span> {
+        range.step_by(GRANULE).map(|start| self.span(granule_of(start)))
+    }
+
     pub fn is_all_free(&self) -> bool {
         self.free.get() == self.present.get()
     }
 
-    /// Gives the side table's pages back. It must be all zero, as it is when no span is in use.
-    pub(super) fn release_side_table(&self) {
-        let table = self.primary.as_ptr() as usize..self.secondary.as_ptr_range().end as usize;
-        let pages = os::inner(table, os::page_size());
-        if !pages.is_empty() {
-            // SAFETY: zero before and after, so not even a stale reader can tell.
-            unsafe { os::release(pages) };
+    /// Gives back the side table's pages for a `range` of the chunk.
+    ///
+    /// # Safety
+    /// Its share of the table must be zero, and must stay so meanwhile.
+    pub unsafe fn release_side_table(&self, range: Range<usize>) {
+        let offset = |address| (address - self.start.get()) / (GRANULE / SIDE_WORDS) * 8;
+        let primary = self.primary.as_ptr() as usize;
+        let share = primary + offset(range.start)..primary + offset(range.end);
+        let twin = share.start + SECONDARY_OFFSET..share.end + SECONDARY_OFFSET;
+        let shares =
+            if share.end == twin.start { [share.start..twin.end, 0..0] } else { [share, twin] };
+        for pages in shares.map(|share| os::inner(share, os::page_size())) {
+            if !pages.is_empty() {
+                // SAFETY: zero before and after, so not even a stale reader can tell.
+                unsafe { os::release(pages) };
+            }
         }
     }
 }

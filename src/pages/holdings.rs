@@ -17,6 +17,15 @@ fn idle_bytes(span: &Span) -> usize {
 }
 
 impl Holdings {
+    pub const fn new() -> Self {
+        Self { spans: List::new(), ledger: Ledger::new() }
+    }
+
+    /// Writes off the idle pages, whose list may be damaged.
+    pub fn forget(&self) {
+        self.spans.forget();
+        self.ledger.write_off();
+    }
     /// Takes on the idle pages of a span that comes from elsewhere.
     pub fn adopt(&self, span: &'static Span) {
         let idle = idle_bytes(span);

@@ -5,7 +5,7 @@ use super::policy::{self, Change};
 use super::residence::Claim;
 use crate::options;
 use crate::sys::field::Field;
-use crate::tuning::REPORT_BYTES;
+use crate::tuning::{EXACT_REPORTS, REPORT_BYTES};
 
 pub struct Ledger {
     idle: Field<usize>,
@@ -14,8 +14,9 @@ pub struct Ledger {
     used: Field<usize>,
     clean: Field<usize>,
     refaulted: Field<usize>,
-    /// How far past the least distance the counts may stray before the next report.
-    slack: Field<usize>,
+    /// How far the counts may stray before the next report.
+    distance: Field<usize>,
+    reports: Field<u8>,
     was_rising: Field<bool>,
 }
 
@@ -27,7 +28,8 @@ impl Ledger {
             used: Field::zero(),
             clean: Field::zero(),
             refaulted: Field::zero(),
-            slack: Field::zero(),
+            distance: Field::zero(),
+            reports: Field::zero(),
             was_rising: Field::zero(),
         }
     }
@@ -117,14 +119,14 @@ impl Ledger {
     fn report_if_far(&self) {
         let idle = self.idle().wrapping_sub(self.reported_idle.get()) as isize;
         let used = self.used.get() as isize;
-        if idle.unsigned_abs().max(used.unsigned_abs()) >= REPORT_BYTES.start() + self.slack.get() {
+        if idle.unsigned_abs().max(used.unsigned_abs()) > self.distance.get() {
             self.adapt_and_report(used > idle);
         }
     }
 
     #[cold]
     fn adapt_and_report(&self, rising: bool) {
-        let distance = REPORT_BYTES.start() + self.slack.get();
+        let distance = self.distance.get();
         // Steady growth strands nothing, so only a steady fall needs prompt reports.
         let distance = match (self.was_rising.get(), rising) {
             _ if options::LIMIT.get() != 0 => 0,
@@ -132,8 +134,11 @@ impl Ledger {
             (true, true) => distance,
             _ => distance * 2,
         };
-        let (least, most) = (*REPORT_BYTES.start(), *REPORT_BYTES.end());
-        self.slack.set(distance.clamp(least, most) - least);
+        self.reports.update(|reports| reports.saturating_add(1));
+        if self.reports.get() > EXACT_REPORTS {
+            self.distance.set(distance.clamp(*REPORT_BYTES.start(), *REPORT_BYTES.end()));
+        }
+
         self.was_rising.set(rising);
         self.report();
     }

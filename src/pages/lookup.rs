@@ -38,20 +38,45 @@ unsafe impl Zeroed for Leaf {}
 static PAGE_MAP: AddressMap<Leaf> = AddressMap::new();
 pub static CHUNKS: Roster<Chunk> = Roster::new();
 
-/// The flat table's record for `address`. One of no kind proves nothing: ask `span_at`.
-#[inline(always)]
-pub fn flat(address: usize) -> Option<&'static Span> {
-    let length = TABLE.length.load(Acquire);
-    let index = (address / GRANULE).wrapping_sub(TABLE.first_granule.get());
-    // SAFETY: `length` records are mapped there for good.
-    (index < length).then(|| unsafe { &*(TABLE.records.get() as *const Span).add(index) })
+/// The flat table as it was at some moment. It stays valid, since the table only grows.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct View {
+    start: usize,
+    bytes: usize,
+    records: usize,
+}
+
+impl View {
+    pub const EMPTY: Self = Self { start: 0, bytes: 0, records: 0 };
+
+    #[inline(always)]
+    pub fn current() -> Self {
+        let bytes = TABLE.length.load(Acquire) * GRANULE;
+        Self { start: TABLE.first_granule.get() * GRANULE, bytes, records: TABLE.records.get() }
+    }
+
+    /// The record for `address`. One of no kind proves nothing: ask `span_at`.
+    #[inline(always)]
+    pub fn get(self, address: usize) -> Option<&'static Span> {
+        let offset = address.wrapping_sub(self.start);
+        if offset >= self.bytes {
+            return None;
+        }
+        // SAFETY: the records for `bytes` of arena are mapped there for good, and not at null.
+        Some(unsafe {
+            let record = (self.records as *const Span).add(offset / GRANULE);
+            core::hint::assert_unchecked(!record.is_null());
+            &*record
+        })
+    }
 }
 
 /// The record of the granule in use at `address`.
 #[inline(always)]
 pub fn span_at(address: usize) -> Option<&'static Span> {
     let in_use = |span: &&Span| span.kind() != Kind::None;
-    (flat(address).filter(in_use))
+    (View::current().get(address).filter(in_use))
         .or_else(|| Some(chunk_at(address)?.span(granule_of(address))).filter(in_use))
 }
 

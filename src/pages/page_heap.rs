@@ -120,8 +120,12 @@ pub fn purge(wanted: usize) -> usize {
 pub fn unmap_unused() {
     let mut heap = PAGE_HEAP.lock_global();
     heap.lower_break();
-    for chunk in lookup::CHUNKS.iter().filter(|chunk| !chunk.from_break.get()) {
-        heap.retire(chunk);
+    for chunk in lookup::CHUNKS.iter() {
+        if !chunk.is_all_free() {
+            release_side_tables(chunk);
+        } else if !chunk.from_break.get() {
+            heap.retire(chunk);
+        }
     }
 }
 
@@ -166,7 +170,7 @@ impl PageHeap {
         }
         self.set_dirty(chunk, 0);
         if chunk.is_all_free() {
-            chunk.release_side_table();
+            release_side_tables(chunk);
         }
     }
 
@@ -211,6 +215,19 @@ impl PageHeap {
             self.offer(chunk, chunk.free.get());
             LEDGER.receive(idle_in_free_granules(chunk));
         }
+    }
+}
+
+/// For the lock's holder.
+fn release_side_tables(chunk: &Chunk) {
+    let mut free = chunk.free.get();
+    while free != 0 {
+        let first = free.trailing_zeros() as usize;
+        let count = (free >> first).trailing_ones() as usize;
+        free &= !(bit_run(first, count) as u32);
+        let start = chunk.start.get() + first * GRANULE;
+        // SAFETY: free granules have a zero share, and stay free under the lock.
+        unsafe { chunk.release_side_table(start..start + count * GRANULE) };
     }
 }
 

@@ -1,10 +1,10 @@
 //! How many idle bytes may stay resident, and when huge pages pay.
 //!
 //! ```text
-//! budget = base + credit + min(allowance, peak + spare - used)
+//! budget = floor + credit + min(base + allowance, peak + spare - used)
 //! ```
-//! - `base` follows the bytes in use, so a program that frees its data keeps little.
-//! - `credit` covers the unused rest of fresh huge pages for as long as the heap does not shrink.
+//! - `floor` and `base` follow the bytes in use, so a program that frees its data keeps little.
+//! - `credit` covers the rest of fresh huge pages, until the heap grows into them or shrinks.
 //! - `allowance` is what a loop has shown that it needs: bytes faulted in soon after a purge. Growth
 //!   past the peak takes from it, and it lapses when use stops swinging.
 //! - The last term keeps idle pages from raising the peak. `spare` relaxes it for a heap that keeps
@@ -19,7 +19,7 @@ use crate::sys::counters::{self, Event};
 use crate::sys::field::Field;
 use crate::sys::os::HUGE_PAGE;
 use crate::tuning::{
-    BASE_BUDGET, BUDGET_DIVISOR, HUGE_PAGES_FROM, TICK_FREES, WATCHFUL_TICK_FREES,
+    BASE_BUDGET, BUDGET_DIVISOR, HUGE_PAGES_FROM, PEAK_BUDGET, TICK_FREES, WATCHFUL_TICK_FREES,
     WINDOW_MILLISECONDS,
 };
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
@@ -33,7 +33,7 @@ pub struct Totals {
 pub static TOTALS: Totals = Totals { used: AtomicIsize::new(0), idle: AtomicIsize::new(0) };
 
 static PEAK: Field<usize> = Field::zero();
-static SPARE: Field<usize> = Field::zero();
+
 static ALLOWANCE: Field<usize> = Field::zero();
 /// When the allowance was last justified, and the least use and the bytes reused since then.
 static JUSTIFIED_AT: Field<u64> = Field::zero();
@@ -45,7 +45,10 @@ static WINDOW_START: Field<u64> = Field::zero();
 static ACTIVE_AT: Field<u64> = Field::zero();
 /// Bytes purged only to hold the peak down.
 static FORCED: Field<usize> = Field::zero();
-static CREDIT: Field<usize> = Field::zero();
+/// Bytes of those faulted in again, less the peak's growth: a heap that moves on causes some too.
+static PRESSURE: Field<usize> = Field::zero();
+/// The bytes in use once the fresh huge pages are, and those below which that is not expected.
+static CREDIT_END: Field<usize> = Field::zero();
 static CREDIT_FLOOR: Field<usize> = Field::zero();
 
 /// What every slow path reads, on a line of its own that is seldom written.
@@ -84,11 +87,14 @@ pub fn record(change: Change) {
         learn(&change, used, now);
     }
     if used > PEAK.get() {
-        ALLOWANCE.update(|allowance| allowance.saturating_sub(used - PEAK.get().min(used)));
+        let growth = used.saturating_sub(PEAK.get());
+        [&ALLOWANCE, &PRESSURE]
+            .iter()
+            .for_each(|count| count.update(|left| left.saturating_sub(growth)));
         PEAK.set(used);
     }
     if used < CREDIT_FLOOR.get() {
-        CREDIT.set(0);
+        CREDIT_END.set(0);
         CREDIT_FLOOR.set(0);
     }
     signal();
@@ -104,7 +110,7 @@ fn learn(change: &Change, used: usize, now: u64) {
     let needed_again = older + take(&PURGED[1], change.clean - older);
     let was_empty = ALLOWANCE.get() == 0;
     ALLOWANCE.update(|allowance| (allowance + needed_again).min(2 * PEAK.get()));
-    SPARE.update(|spare| (spare + take(&FORCED, change.refaulted) / 2).min(PEAK.get()));
+    PRESSURE.update(|pressure| (pressure + take(&FORCED, change.refaulted)).min(3 * PEAK.get()));
     TRAFFIC.update(|traffic| traffic.saturating_add(change.used.max(0) as usize));
     TROUGH.update(|trough| trough.min(used));
     if was_empty || used.saturating_sub(TROUGH.get()) >= ALLOWANCE.get() / 4 {
@@ -137,7 +143,7 @@ fn age(now: u64) {
         WINDOW_START.set(now);
         if ALLOWANCE.get() | PURGED[0].get() == 0 {
             PEAK.set(used());
-            SPARE.set(0);
+            PRESSURE.set(0);
         }
     }
 }
@@ -147,39 +153,52 @@ pub fn note_purge(bytes: usize) {
     age(now);
     PURGED[1].update(|purged| purged.saturating_add(bytes));
     ACTIVE_AT.set(now);
-    if ALLOWANCE.get() > below_peak() {
+    if base() + ALLOWANCE.get() > below_peak() {
         FORCED.update(|forced| forced.saturating_add(bytes));
     }
 }
 
 pub fn note_prefault(bytes: usize) {
     let used = used();
-    CREDIT.update(|credit| (credit + bytes).min(HUGE_PAGE + used / 16));
+    CREDIT_END.update(|end| (end.max(used) + bytes).min(used + HUGE_PAGE + used / 16));
     CREDIT_FLOOR.set(used.saturating_sub(BASE_BUDGET + used / 16));
 }
 
 /// The program asked for its memory back, so nothing is held for loops any more.
 pub fn forget() {
-    [&ALLOWANCE, &PURGED[0], &PURGED[1], &CREDIT, &SPARE].iter().for_each(|count| count.set(0));
+    [&ALLOWANCE, &PURGED[0], &PURGED[1], &CREDIT_END, &PRESSURE]
+        .iter()
+        .for_each(|count| count.set(0));
     PEAK.set(used());
     signal();
 }
 
-fn below_peak() -> usize {
-    (PEAK.get() + SPARE.get()).saturating_sub(used())
+fn base() -> usize {
+    BASE_BUDGET + used() / BUDGET_DIVISOR - floor()
 }
 
-pub fn budget() -> usize {
-    let base = BASE_BUDGET + used() / BUDGET_DIVISOR + CREDIT.get();
+fn floor() -> usize {
+    PEAK_BUDGET + used() / BUDGET_DIVISOR / 4
+}
+
+fn below_peak() -> usize {
+    let spare = PRESSURE.get().saturating_sub(PEAK.get() / 2) / 2;
+    (PEAK.get() + spare).saturating_sub(used())
+}
+
+/// The limit, less a share for our tables and for what heaps have not reported yet.
+fn usable_limit() -> Option<usize> {
+    Some(options::LIMIT.get()).filter(|&limit| limit != 0).map(|limit| limit - limit / 48)
+}
+
+fn budget() -> usize {
+    let credit = CREDIT_END.get().saturating_sub(used()).min(HUGE_PAGE + used() / 16);
     let budget = if options::PURGE_OFF.get() {
         usize::MAX
     } else {
-        base + ALLOWANCE.get().min(below_peak())
+        floor() + credit + (base() + ALLOWANCE.get()).min(below_peak())
     };
-    match options::LIMIT.get() {
-        0 => budget,
-        limit => budget.min(limit.saturating_sub(used())),
-    }
+    usable_limit().map_or(budget, |limit| budget.min(limit.saturating_sub(used())))
 }
 
 /// Whether the budget would have room for `bytes` that are about to be freed.
@@ -192,7 +211,7 @@ pub fn could_keep(bytes: usize) -> bool {
 pub fn excess() -> usize {
     match idle().saturating_sub(budget()) {
         0 => 0,
-        over => (over + BASE_BUDGET / 2).min(idle()),
+        over => (over + PEAK_BUDGET / 2).min(idle()),
     }
 }
 
@@ -235,8 +254,7 @@ pub fn patience() -> u32 {
 /// Whether `more` bytes in use would pass the limit.
 #[inline]
 pub fn exceeds_limit(more: usize) -> bool {
-    let limit = options::LIMIT.get();
-    limit != 0 && used().saturating_add(more) > limit
+    usable_limit().is_some_and(|limit| used().saturating_add(more) > limit)
 }
 
 pub fn huge_pages_allowed() -> bool {

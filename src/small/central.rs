@@ -37,7 +37,8 @@ pub(super) fn enrol(heap: &'static SmallHeap) {
 /// Takes a partly free slab of `class` from one of a few other heaps.
 pub(super) fn take(taker: &Locked, class: SizeClass) -> Option<Slab> {
     HEAPS.rove(&taker.central.donor, DONORS_VISITED, |donor| {
-        if donor.central.offers.get() >> class.index() & 1 == 0 {
+        if donor.central.offers.get() >> class.index() & 1 == 0 || core::ptr::eq(donor, taker.heap)
+        {
             return None;
         }
         let donor = donor.try_lock()?;
@@ -47,7 +48,7 @@ pub(super) fn take(taker: &Locked, class: SizeClass) -> Option<Slab> {
         taker.holdings.adopt(slab.0);
         // Both change under the donor's lock, under which a remote free checks them.
         slab.owner.set(0);
-        slab.slab_home.set(taker.identity());
+        taker.admit(slab);
         slab.freed_locally.set(false);
         Some(slab)
     })

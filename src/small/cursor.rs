@@ -1,6 +1,7 @@
 //! Size classes, and the allocation fast path.
 
 use super::bitmap;
+use crate::pages::lookup::View;
 use crate::tuning::{QUANTUM, SMALL_MAX};
 use core::cell::Cell;
 use core::sync::atomic::AtomicU64;
@@ -33,20 +34,30 @@ impl SizeClass {
     pub const fn size(self) -> usize {
         (self.0 + 1) * QUANTUM
     }
+
+    /// The classes that share slabs while they have few blocks: above 128 bytes, those in the same
+    /// quarter of a doubling. The last serves them all, and has every alignment that they have.
+    pub const fn group(self) -> core::ops::Range<usize> {
+        let width = 1 << (self.0 | 4).ilog2() >> 2;
+        let first = self.0 / width * width;
+        first..first + width
+    }
 }
 
 /// Where a class allocates from: one bitmap word, and the address of that word's first slot.
-#[repr(C)]
+#[repr(C, align(32))]
 pub(super) struct Cursor {
     pub word: Cell<&'static AtomicU64>,
     pub base: Cell<usize>,
+    size: usize,
 }
 
 static EXHAUSTED: AtomicU64 = AtomicU64::new(0);
 
 impl Cursor {
-    pub const fn exhausted() -> Self {
-        Self { word: Cell::new(&EXHAUSTED), base: Cell::new(0) }
+    #[inline(always)]
+    fn take(&self) -> Option<usize> {
+        bitmap::take_lowest(self.word.get()).map(|slot| self.base.get() + slot * self.size)
     }
 
     pub fn clear(&self) {
@@ -55,26 +66,85 @@ impl Cursor {
 }
 
 /// The start of every heap, and what the fast paths know a heap by.
-#[repr(transparent)]
-pub struct Cursors(pub(super) [Cursor; CLASSES]);
+#[repr(C)]
+pub struct Cursors {
+    /// For each size, the class that serves it, times `ROUTE_SCALE`.
+    routes: [Cell<u8>; CLASSES],
+    /// Covers every slab that this heap has made current, unless the table could not grow.
+    pub table: Cell<View>,
+    pub(super) all: [Cursor; CLASSES],
+}
+
+/// Lets one addressing mode turn a route into its cursor.
+const ROUTE_SCALE: usize = size_of::<Cursor>() / 8;
 
 // SAFETY: a heap's cursors are used by its thread alone, or under its lock once it has none.
 // `NO_CURSORS` is shared, but never written.
 unsafe impl Sync for Cursors {}
 
 /// Stands in for a heap, so that the fast paths need no null test: it has no slot and owns no slab.
-pub static NO_CURSORS: Cursors = Cursors([const { Cursor::exhausted() }; CLASSES]);
+pub static NO_CURSORS: Cursors = {
+    let mut cursors = Cursors {
+        routes: [const { Cell::new(0) }; CLASSES],
+        table: Cell::new(View::EMPTY),
+        all: [const { Cursor { word: Cell::new(&EXHAUSTED), base: Cell::new(0), size: 0 } };
+            CLASSES],
+    };
+    let mut index = 0;
+    while index < CLASSES {
+        let class = SizeClass(index);
+        cursors.routes[index] = Cell::new(((class.group().end - 1) * ROUTE_SCALE) as u8);
+        cursors.all[index].size = class.size();
+        index += 1;
+    }
+    cursors
+};
 
 impl Cursors {
+    /// The class that serves requests of class `wanted`.
+    #[inline(always)]
+    pub fn route(&self, wanted: SizeClass) -> SizeClass {
+        SizeClass(usize::from(self.routes[wanted.index()].get()) / ROUTE_SCALE)
+    }
+
+    /// Makes the sizes in the group of `class` share slabs, or stop sharing them.
+    pub(super) fn share(&self, class: SizeClass, shared: bool) {
+        for index in class.group() {
+            let target = if shared { class.group().end - 1 } else { index };
+            self.routes[index].set((target * ROUTE_SCALE) as u8);
+        }
+    }
+
+    /// The fast path of `malloc`: a block for a request of class `wanted`.
+    #[inline(always)]
+    pub fn take_for(&self, wanted: SizeClass) -> Option<usize> {
+        let words = usize::from(self.routes[wanted.index()].get());
+        // SAFETY: a route is the distance to one of the cursors, in words.
+        unsafe { &*self.all.as_ptr().byte_add(words * 8) }.take()
+    }
+
     #[inline(always)]
     pub fn take(&self, class: SizeClass) -> Option<usize> {
-        let cursor = &self.0[class.index()];
-        bitmap::take_lowest(cursor.word.get()).map(|slot| cursor.base.get() + slot * class.size())
+        self.all[class.index()].take()
     }
 
     /// What this heap's slabs have as their owner and home.
     #[inline(always)]
     pub fn identity(&self) -> usize {
         core::ptr::from_ref(self) as usize
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_class_is_large_and_aligned_enough() {
+        for wanted in (0..CLASSES).map(SizeClass) {
+            let (size, served) = (wanted.size(), NO_CURSORS.route(wanted).size());
+            assert!((size..=size + size / 4).contains(&served), "{size}");
+            assert!(served.trailing_zeros() >= size.trailing_zeros(), "{size}");
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! One thread's slabs.
 
 use super::central;
-use super::cursor::{CLASSES, Cursor, Cursors, SizeClass};
+use super::cursor::{CLASSES, Cursors, NO_CURSORS, SizeClass};
+use super::settle::Look;
 use super::slab::{Slab, Slabs, State};
 use super::survey::count_free;
 use crate::collections::list::List;
@@ -20,6 +21,8 @@ pub(super) struct Class {
     pub cells: Field<u8>,
     /// Refills while in the nursery.
     pub heat: Field<u8>,
+    /// When it last gave up a current slab that had emptied, in seconds, roughly.
+    pub emptied_at: Field<u16>,
 }
 
 /// The lock guards everything but the cursors, which are the owning thread's.
@@ -67,8 +70,8 @@ impl SmallHeap {
     pub unsafe fn initialise(heap: *mut Self, promotes_eagerly: bool) {
         // SAFETY: the caller's promise. Zero is valid for everything but the cursors.
         let heap: &'static Self = unsafe {
-            let cursors = heap.cast::<Cursor>();
-            (0..CLASSES).for_each(|index| cursors.add(index).write(Cursor::exhausted()));
+            heap.cast::<Cursors>().copy_from_nonoverlapping(&NO_CURSORS, 1);
+
             &*heap
         };
         heap.promotes_eagerly.set(promotes_eagerly);
@@ -121,7 +124,10 @@ impl SmallHeap {
             heap.drop_cursors(true);
         } else {
             heap.shed();
-            heap.classes.iter().for_each(|class| class.heat.set(0));
+            for (index, class) in heap.classes.iter().enumerate() {
+                class.heat.set(0);
+                heap.cursors.share(SizeClass::at(index), true);
+            }
         }
         heap.holdings.ledger.report();
     }
@@ -149,7 +155,7 @@ impl SmallHeap {
     /// Settles a slab, unless it has changed hands.
     pub fn collect_slab(slab: Slab) {
         if let Some(heap) = Self::lock_home_of(slab) {
-            heap.settle(slab, true);
+            heap.settle(slab, Look::Thorough);
         }
     }
 

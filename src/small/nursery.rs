@@ -6,8 +6,8 @@
 use super::slab::{CELL, Slab, Slabs};
 use crate::collections::list::List;
 use crate::pages::chunk::{GRANULE, granule_of};
-use crate::pages::ledger::Ledger;
-use crate::pages::residence::Purger;
+use crate::pages::holdings::Holdings;
+
 use crate::pages::span::{Kind, Span};
 use crate::pages::{metadata, page_heap, policy};
 use crate::sys::field::{Field, Link, Zeroed};
@@ -49,7 +49,7 @@ struct Nursery {
 
 static NURSERY: Lock<Nursery> = Lock::new(Nursery::new());
 /// Guarded by the lock above.
-static LEDGER: Ledger = Ledger::new();
+static HOLDINGS: Holdings = Holdings::new();
 
 /// The record of the cell at `address`, which lies in the nursery granule `span`.
 #[inline(always)]
@@ -90,7 +90,7 @@ pub(super) fn take() -> Option<Slab> {
     let (record, page, shared) = surroundings(cell);
     record.taken.set(true);
     if !shared {
-        LEDGER.claim(cell.chunk().pages().claim(page));
+        HOLDINGS.ledger.claim(cell.chunk().pages().claim(page));
     }
     Some(cell)
 }
@@ -104,25 +104,17 @@ pub(super) fn give(cell: Slab) {
     } else {
         nursery.unused.push_back(cell.0);
         cell.chunk().pages().retire(page.clone());
-        LEDGER.retire(page.len());
+        HOLDINGS.retired(cell.chunk().span(granule_of(page.start)), page.len());
     }
 }
 
-/// Releases the nursery's idle pages, and returns their bytes.
-pub fn purge() -> usize {
-    if !LEDGER.is_worth_purging() {
+/// Releases about `wanted` bytes of idle pages, and returns how many.
+pub fn purge(wanted: usize) -> usize {
+    if HOLDINGS.ledger.idle() == 0 {
         return 0;
     }
-    let nursery = NURSERY.lock_global();
-    let mut purger = Purger::new(usize::MAX);
-    for span in nursery.unused.iter().chain(nursery.newest.get()) {
-        let start = align_down(span.start.get(), GRANULE);
-        // SAFETY: idle pages are claimed only under the lock, which outlives the purger's runs.
-        unsafe { span.chunk().pages().purge(start..start + GRANULE, &mut purger) };
-    }
-    purger.flush();
-    LEDGER.purged(purger.released);
-    purger.released
+    let _nursery = NURSERY.lock_global();
+    HOLDINGS.purge(wanted)
 }
 
 impl Nursery {
@@ -139,7 +131,7 @@ impl Nursery {
             span.local.set(records.as_ptr() as usize);
             span.extent.set(0);
             span.set_kind(Kind::Nursery);
-            LEDGER.receive(chunk.pages().idle_bytes(range));
+            HOLDINGS.adopt(span);
             self.newest.set(Some(span));
             (self.next, self.spare_records) = (0, None);
         }
@@ -158,7 +150,7 @@ impl Nursery {
 
 pub fn report() {
     let _nursery = NURSERY.lock_global();
-    LEDGER.report();
+    HOLDINGS.ledger.report();
 }
 
 /// # Safety
@@ -168,7 +160,7 @@ pub unsafe fn recover_after_fork() {
     unsafe {
         NURSERY.recover(|nursery| {
             *nursery = Nursery::new();
-            LEDGER.write_off();
+            HOLDINGS.forget();
         });
     }
 }

@@ -6,11 +6,12 @@ use super::slab::{Slab, State};
 use super::survey::count_free;
 use super::{central, nursery};
 use crate::pages::chunk::{GRANULE, granule_of};
+use crate::pages::lookup::View;
 use crate::pages::residence::{Claim, UNIT, Word, bit_run, bytes_of};
 use crate::pages::{page_heap, policy};
 use crate::sys::os::{self, align_up};
 use crate::sys::report;
-use crate::tuning::{CELLS_PER_CLASS, DENSE_SLABS, PROMOTION_HEAT, TICK_FREES};
+use crate::tuning::{CELLS_PER_CLASS, DENSE_SLABS, PROMOTION_HEAT, SPLIT_SLABS, TICK_FREES};
 use core::sync::atomic::Ordering::Relaxed;
 
 impl SmallHeap {
@@ -18,7 +19,7 @@ impl SmallHeap {
     #[inline(always)]
     pub fn advance(&self, class: SizeClass) -> Option<usize> {
         let slab = Slab(self.classes[class.index()].current.get()?);
-        let at = core::ptr::from_ref(self.cursors.0[class.index()].word.get()) as usize;
+        let at = core::ptr::from_ref(self.cursors.all[class.index()].word.get()) as usize;
         if !self.point(class, slab, at.wrapping_sub(slab.local.get()) / 8) {
             // Going round again for a few slots would soon bring us back here.
             let free = count_free(slab, |word| word.local.load(Relaxed));
@@ -35,7 +36,7 @@ impl SmallHeap {
         let found =
             (first..slab.word_count()).find(|&index| slab.word(index).local.load(Relaxed) != 0);
         found.is_some_and(|index| {
-            let cursor = &self.cursors.0[class.index()];
+            let cursor = &self.cursors.all[class.index()];
             cursor.word.set(slab.word(index).local);
             cursor.base.set(slab.start.get() + index * 64 * class.size());
             true
@@ -46,6 +47,7 @@ impl SmallHeap {
     pub fn refill(&'static self, class: SizeClass) -> Option<usize> {
         let heap = self.lock()?;
         let slab = heap.choose(class)?;
+        self.cursors.table.set(View::current());
         self.point(class, slab, 0);
         self.cursors.take(class)
     }
@@ -88,20 +90,21 @@ impl Locked {
         if !class.is_promoted() {
             class.heat.update(|heat| heat + 1);
         }
-        if let Some(slab) = class.current.get().map(Slab) {
-            let free = if slab.has_remote_frees() { slab.merge() } else { 0 };
-            let none_listed = class.open.first().or(class.sealed.first()).is_none();
-            if free > slab.slot_count() / 8 {
-                return self.activate(slab, free, false);
-            } else if none_listed && slab.slot_count() < slab.capacity() {
+        let current = class.current.get().map(Slab).map(|slab| (slab, slab.merge()));
+        if let Some((slab, free)) = current.filter(|&(slab, free)| free > slab.slot_count() / 8) {
+            return self.activate(slab, free, false);
+        }
+        let listed = class.open.first().or(class.sealed.first());
+        let partly_free = (listed.map(|span| self.unlist(Slab(span))))
+            .or_else(|| class.is_promoted().then(|| central::take(self, size_class))?);
+        if let Some((slab, free)) = current {
+            if partly_free.is_none() && slab.slot_count() < slab.capacity() {
                 return self.activate(slab, free, true);
             }
             self.retire_exhausted(slab);
         }
-        let slab = match class.open.first().or(class.sealed.first()) {
-            Some(span) => self.unlist(Slab(span)),
-            None => self.acquire(size_class)?,
-        };
+        let slab = partly_free.or_else(|| self.new_slab(size_class))?;
+
         slab.owner.set(self.identity());
         slab.set_state(State::Current);
         class.current.set(Some(slab.0));
@@ -110,19 +113,17 @@ impl Locked {
         self.activate(slab, free, free == 0)
     }
 
-    /// A slab that is new to this heap.
-    fn acquire(&self, size_class: SizeClass) -> Option<Slab> {
+    fn new_slab(&self, size_class: SizeClass) -> Option<Slab> {
         let class = &self.classes[size_class.index()];
         if u32::from(class.cells.get()) >= CELLS_PER_CLASS {
             class.heat.set(PROMOTION_HEAT);
         }
-        let slab = if !class.is_promoted() {
-            nursery::take().inspect(|cell| cell.format(size_class))?
-        } else if let Some(slab) = central::take(self, size_class) {
-            slab
-        } else {
-            self.empty_slab(class).inspect(|slab| slab.format(size_class))?
-        };
+        if class.slabs.get() >= SPLIT_SLABS {
+            self.cursors.share(size_class, false);
+            size_class.group().for_each(|index| self.classes[index].heat.set(PROMOTION_HEAT));
+        }
+        let slab = if class.is_promoted() { self.empty_slab(class) } else { nursery::take() }?;
+        slab.format(size_class);
         self.admit(slab);
         Some(slab)
     }

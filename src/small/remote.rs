@@ -6,6 +6,7 @@
 
 use super::cursor::CLASSES;
 use super::heap::SmallHeap;
+use super::settle::Look;
 use super::slab::{Slab, Slot};
 use crate::pages::span::Span;
 use crate::sys::counters::{self, Event};
@@ -80,6 +81,6 @@ fn notify(slab: Slab, count: u16) {
     if (1..=count.into()).contains(&before)
         && let Some(heap) = SmallHeap::lock_home_of(slab)
     {
-        heap.settle(slab, false);
+        heap.settle(slab, Look::Quick);
     }
 }

@@ -16,6 +16,17 @@ use crate::tuning::{
 };
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
+/// Why a slab is being settled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Look {
+    /// A countdown ended.
+    Quick,
+    /// Its owner has freed into it, and so may seal it.
+    ByOwner,
+    /// Every free page is wanted.
+    Thorough,
+}
+
 impl SmallHeap {
     /// Frees a live slot of this thread's own slab, which is sealed or whose countdown is due.
     /// False if another heap has taken the slab, or if this one is frozen.
@@ -32,7 +43,7 @@ impl SmallHeap {
         } else if slab.is_sealed() {
             heap.reopen(slab);
         } else {
-            heap.settle(slab, false);
+            heap.settle(slab, Look::ByOwner);
         }
         if heap.net_freed.get() >= DROP_CURSORS_BYTES {
             heap.consider_dropping_cursors();
@@ -58,7 +69,15 @@ impl Locked {
             // Look again soon while it is being emptied, and less and less often otherwise.
             if live < noted - noted / 4 {
                 self.note_live(slab, live);
-                interval = if live * slab.size() > UNIT { live as u32 / 2 } else { TICK_FREES };
+                let emptied_at = &self.classes[slab.class().index()].emptied_at;
+                let now = (clock::now() / WINDOW_MILLISECONDS) as u16 | 1 << 15;
+                let is_loop = now.wrapping_sub(emptied_at.get()) < 2;
+                if live == 0 && !is_loop {
+                    emptied_at.set(now);
+                    return self.give_up_emptied(slab);
+                } else if !is_loop || live * slab.size() > UNIT {
+                    interval = (live as u32 / 2).max(1);
+                }
             } else {
                 interval = (2 * u32::from(slab.armed.get())).max(live as u32 / 2).max(1);
             }
@@ -69,6 +88,16 @@ impl Locked {
             self.classes[slab.class().index()].heat.set(PROMOTION_HEAT);
             self.drop_cursor(slab);
         }
+    }
+
+    /// A job has freed all that it took, so the class starts over in the nursery.
+    fn give_up_emptied(&self, slab: Slab) {
+        let class = &self.classes[slab.class().index()];
+        self.drop_cursor(slab);
+        if class.slabs.get() == 0 {
+            class.heat.set(0);
+        }
+        self.holdings.ledger.report();
     }
 
     fn note_live(&self, slab: Slab, live: usize) {
@@ -104,13 +133,17 @@ impl Locked {
 
     pub(super) fn drop_cursor(&self, slab: Slab) {
         self.leave(slab);
-        self.settle(slab, true);
+        // With no cursor it is most likely to be emptied, or left to other heaps.
+        if !slab.is_cell.get() {
+            slab.owner.set(0);
+        }
+        self.settle(slab, Look::Thorough);
     }
 
     /// Takes the cursor off its slab.
     fn leave(&self, slab: Slab) {
         let index = slab.class().index();
-        self.cursors.0[index].clear();
+        self.cursors.all[index].clear();
         self.classes[index].current.set(None);
         self.active.update(|active| active & !(1 << index));
         slab.set_state(State::Full);
@@ -129,7 +162,7 @@ impl Locked {
         let share = if slab.is_sealed() { 4 } else { 8 };
         let before = slab.remote_countdown.load(Acquire);
         if !arm(slab, slab.slot_count() / share, before) || slab.slot_count() < 2 * share {
-            self.settle(slab, false);
+            self.settle(slab, Look::Quick);
         }
     }
 
@@ -140,14 +173,15 @@ impl Locked {
         }
         slab.owner.set(self.identity());
         if listed || slab.has_remote_frees() || slab.slot_count() < 16 {
-            self.settle(slab, false);
+            self.settle(slab, Look::ByOwner);
         } else {
             slab.countdown.set(slab.slot_count() as u32 / 8);
         }
     }
 
     /// Acts on what has been freed in `slab`, and sets its countdowns. Any thread may do this.
-    pub(super) fn settle(&self, slab: Slab, thorough: bool) {
+    pub(super) fn settle(&self, slab: Slab, look: Look) {
+        let thorough = look == Look::Thorough;
         loop {
             // Pairs with `notify`: the frees counted so far are visible to the survey.
             let before = slab.remote_countdown.load(Acquire);
@@ -171,7 +205,15 @@ impl Locked {
                 let class = &self.classes[slab.class().index()];
                 if found.live == 0 && (!slab.is_cell.get() || class.is_promoted() || thorough) {
                     return self.release(slab);
-                } else if slab.state() == State::Full && found.live < slab.slot_count() {
+                }
+                // Its next free takes the lock anyway, so sealing costs nothing, and lets other
+                // heaps use the slab if this thread goes to sleep.
+                let used = bytes_of(slab.used_pages.get().into());
+                let is_sparse = !slab.is_cell.get() && 2 * used < slab.extent.get() as usize;
+                if look == Look::ByOwner && found.step == 1 && is_sparse {
+                    self.seal(slab);
+                }
+                if slab.state() == State::Full && found.live < slab.slot_count() {
                     self.list(slab);
                 }
             }
@@ -181,6 +223,13 @@ impl Locked {
                 return;
             }
         }
+    }
+
+    fn seal(&self, slab: Slab) {
+        if slab.state() == State::Listed {
+            self.unlist(slab);
+        }
+        slab.owner.set(0);
     }
 
     fn release(&self, slab: Slab) {
@@ -203,7 +252,7 @@ impl Locked {
     pub(super) fn settle_all(&self) {
         for class in &self.classes {
             let slabs = class.open.iter().chain(class.sealed.iter()).chain(class.current.get());
-            slabs.for_each(|span| self.settle(Slab(span), true));
+            slabs.for_each(|span| self.settle(Slab(span), Look::Thorough));
         }
         self.give_up_spares();
     }
@@ -213,7 +262,7 @@ impl Locked {
         self.drop_cursors(false);
         for class in self.classes.iter().filter(|class| class.cells.get() != 0) {
             let cells = class.open.iter().take(16).filter(|span| span.is_cell.get());
-            cells.for_each(|span| self.settle(Slab(span), true));
+            cells.for_each(|span| self.settle(Slab(span), Look::Thorough));
         }
         self.give_up_spares();
     }

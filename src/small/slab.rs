@@ -32,6 +32,14 @@ pub enum State {
 #[derive(Clone, Copy)]
 pub struct Slot(usize);
 
+impl Slot {
+    #[inline(always)]
+    fn at(offset: u32, extent: u32, reciprocal: u32) -> Option<Self> {
+        let product = offset as usize * reciprocal as usize;
+        (offset < extent && (product as u32) < reciprocal).then_some(Self(product >> 32))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Slab(pub &'static Span);
 
@@ -152,10 +160,7 @@ impl Slab {
     /// The slot that starts `offset` bytes into the slab.
     #[inline(always)]
     pub fn slot_at(self, offset: usize) -> Option<Slot> {
-        let reciprocal = self.reciprocal.get();
-        let product = offset.wrapping_mul(reciprocal as usize);
-        (offset < self.extent.get() as usize && (product as u32) < reciprocal)
-            .then_some(Slot(product >> 32))
+        Slot::at(offset.try_into().ok()?, self.extent.get(), self.reciprocal.get())
     }
 
     /// The slot that holds the byte at `offset`, and that slot's own offset.
@@ -203,9 +208,17 @@ impl Slab {
         self.state() != State::Current && !self.is_cell.get() && 2 * free >= self.slot_count()
     }
 
-    /// The fast path of `free`, for the owner. False if the slot is free or the countdown is due.
+    /// The fast path of `free`, for the block `offset` bytes into the slab. False if that is not a
+    /// live block, or if the countdown is due.
+    ///
+    /// # Safety
+    /// The caller must be the slab's owner, which alone changes its shape.
     #[inline(always)]
-    pub fn try_free(self, slot: Slot) -> bool {
+    pub unsafe fn try_free(self, offset: u32) -> bool {
+        // SAFETY: the caller's promise.
+        let (extent, reciprocal) =
+            unsafe { (self.extent.get_exclusive(), self.reciprocal.get_exclusive()) };
+        let Some(slot) = Slot::at(offset, extent, reciprocal) else { return false };
         let (word, bit) = self.word_and_bit(slot);
         let Some(bits) = word.with_freed(bit) else { return false };
         let left = self.countdown.get().wrapping_sub(1);

@@ -62,6 +62,16 @@ impl<T: Plain> Field<T> {
         value.store(&self.0);
     }
 
+    /// A plain load, which the compiler can fold into another instruction.
+    ///
+    /// # Safety
+    /// No other thread may be writing the field.
+    #[inline(always)]
+    pub unsafe fn get_exclusive(&self) -> T {
+        // SAFETY: an atomic has the layout of its value, and nothing races with this read.
+        unsafe { core::ptr::from_ref(self).cast::<T>().read() }
+    }
+
     /// A load and then a store: not one atomic step.
     #[inline(always)]
     pub fn update(&self, change: impl FnOnce(T) -> T) {
