@@ -1,6 +1,6 @@
 //! The checks that are always on: each mistake, in each size range, across threads.
 
-use tidemalloc_ctests::{Outcome, Program, combinations};
+use tidemalloc_ctests::{Outcome, Program, combinations, require};
 
 const SIZES: &[&str] = &["32", "1000", "2000", "100000", "200000", "5000000"];
 
@@ -90,4 +90,11 @@ fn a_write_after_free_is_contained() {
 #[test]
 fn a_write_before_a_block_is_contained() {
     is_contained("write-before-block", &["2000", "20000"], 45);
+}
+
+#[test]
+fn an_overflow_off_a_mapping_is_contained() {
+    require!(Native);
+    // The layout varies from run to run.
+    Program::new("misuse/overflow-off-a-mapping.c").build().succeeds_with_each([""; 8]);
 }

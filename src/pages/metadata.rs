@@ -1,4 +1,4 @@
-//! Memory for our own records. It is mapped apart from the heap, so that no overflow reaches it,
+//! Memory for our own records. It is mapped between margins, so that no overflow reaches it,
 //! and is never unmapped, so that references to it are `'static`.
 
 use crate::sys::field::{Field, Zeroed};
@@ -24,14 +24,19 @@ pub fn allocate_bytes(size: usize, alignment: usize) -> Option<usize> {
     if align_up(unused.start, alignment) + size > unused.end {
         let needed = align_up(size, os::page_size());
         let generous = align_up((ALLOCATED.get() / 4).clamp(512 * KIB, 16 * MIB), 64 * KIB);
-        *unused = [generous.max(needed), needed]
-            .into_iter()
-            .find_map(|length| os::map(length).map(|start| start..start + length))?;
+        *unused = [generous.max(needed), needed].into_iter().find_map(map_between_margins)?;
     }
     let start = align_up(unused.start, alignment);
     unused.start = start + size;
     ALLOCATED.update(|total| total + size);
     Some(start)
+}
+
+/// The kernel may put a large block right beside any mapping. An overflow then lands in a page that
+/// nothing uses; making it inaccessible would cost a system call and one of the process's mappings.
+fn map_between_margins(length: usize) -> Option<Range<usize>> {
+    let start = os::map(length + 2 * os::page_size())? + os::page_size();
+    Some(start..start + length)
 }
 
 /// # Safety
