@@ -13,6 +13,7 @@
 
 pub mod bitmap;
 mod central;
+mod countdown;
 mod cursor;
 mod heap;
 pub mod nursery;
@@ -27,5 +28,5 @@ pub use heap::SmallHeap;
 pub use remote::Outbox;
 pub use slab::{Slab, Slot};
 
-/// `bitmap` takes its atomics from here, so that a model checker can supply others.
+/// `bitmap` and `countdown` take their atomics from here, so that a model checker can supply others.
 use core::sync::atomic;

@@ -90,18 +90,21 @@ impl Locked {
         if !class.is_promoted() {
             class.heat.update(|heat| heat + 1);
         }
-        let current = class.current.get().map(Slab).map(|slab| (slab, slab.merge()));
-        if let Some((slab, free)) = current.filter(|&(slab, free)| free > slab.slot_count() / 8) {
+        let current =
+            class.current.get().map(Slab).map(|slab| (slab, slab.awaited().read(), slab.merge()));
+        if let Some((slab, _, free)) = current
+            && free > slab.slot_count() / 8
+        {
             return self.activate(slab, free, false);
         }
         let listed = class.open.first().or(class.sealed.first());
         let partly_free = (listed.map(|span| self.unlist(Slab(span))))
             .or_else(|| class.is_promoted().then(|| central::take(self, size_class))?);
-        if let Some((slab, free)) = current {
+        if let Some((slab, before, free)) = current {
             if partly_free.is_none() && slab.slot_count() < slab.capacity() {
                 return self.activate(slab, free, true);
             }
-            self.retire_exhausted(slab);
+            self.retire_exhausted(slab, before);
         }
         let slab = partly_free.or_else(|| self.new_slab(size_class))?;
 
@@ -177,7 +180,7 @@ impl Locked {
         let watched = slab.extent.get() as usize > 2 * UNIT;
         let interval = if watched { (slots as u32 / 2).min(TICK_FREES) } else { TICK_FREES };
         slab.arm_tick(interval.min(policy::patience()));
-        slab.remote_countdown.store((slots as i32 + 1) / 2, Relaxed);
+        slab.awaited().restart(slots.div_ceil(2));
         Some(slab)
     }
 

@@ -12,7 +12,6 @@ use crate::pages::span::Span;
 use crate::sys::counters::{self, Event};
 use crate::sys::field::{Field, Link};
 use crate::tuning::REMOTE_BATCH;
-use core::sync::atomic::Ordering::AcqRel;
 
 /// One thread's remote frees that their slabs have not been told of: the last slab of each class.
 pub struct Outbox {
@@ -77,8 +76,7 @@ impl Outbox {
 #[inline(never)]
 fn notify(slab: Slab, count: u16) {
     counters::count(Event::SharedWrite);
-    let before = slab.remote_countdown.fetch_sub(count.into(), AcqRel);
-    if (1..=count.into()).contains(&before)
+    if slab.awaited().count(count)
         && let Some(heap) = SmallHeap::lock_home_of(slab)
     {
         heap.settle(slab, Look::Quick);

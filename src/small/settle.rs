@@ -3,6 +3,7 @@
 //! A slab has two countdowns, one for its owner's frees and one for other threads'. Whoever settles
 //! it sets both. The store to the owner's can be lost to a racing free, which only delays a look.
 
+use super::countdown::Reading;
 use super::heap::{Locked, SmallHeap};
 use super::nursery;
 use super::slab::{Slab, Slot, State};
@@ -14,7 +15,6 @@ use crate::tuning::{
     DROP_CURSORS_AGAIN_BYTES, DROP_CURSORS_BYTES, PROMOTION_HEAT, SPARE_SLABS, TICK_FREES,
     WINDOW_MILLISECONDS,
 };
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// Why a slab is being settled.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -156,11 +156,11 @@ impl Locked {
     }
 
     /// Takes the cursor off a slab with few free slots, which is listed again once it has more.
-    pub(super) fn retire_exhausted(&self, slab: Slab) {
+    /// `before` is from before they were counted.
+    pub(super) fn retire_exhausted(&self, slab: Slab, before: Reading) {
         self.leave(slab);
         // Frees are more spread out in time when others make them, so more are awaited.
         let share = if slab.is_sealed() { 4 } else { 8 };
-        let before = slab.remote_countdown.load(Acquire);
         if !arm(slab, slab.slot_count() / share, before) || slab.slot_count() < 2 * share {
             self.settle(slab, Look::Quick);
         }
@@ -183,8 +183,7 @@ impl Locked {
     pub(super) fn settle(&self, slab: Slab, look: Look) {
         let thorough = look == Look::Thorough;
         loop {
-            // Pairs with `notify`: the frees counted so far are visible to the survey.
-            let before = slab.remote_countdown.load(Acquire);
+            let before = slab.awaited().read();
             let is_current = slab.state() == State::Current;
             if is_current && self.abandoned.get() {
                 self.leave(slab);
@@ -278,7 +277,7 @@ impl Locked {
 
 /// Makes `step` more frees end a countdown. `before` is the remote one as it was before the bitmap
 /// was read. False if that many remote frees have arrived since.
-fn arm(slab: Slab, step: usize, before: i32) -> bool {
+fn arm(slab: Slab, step: usize, before: Reading) -> bool {
     let is_current = slab.state() == State::Current;
     // Where both kinds of free occur, one of them makes up at least half of the step.
     let shared = slab.has_remote_frees() && !slab.is_sealed() && !is_current;
@@ -287,8 +286,6 @@ fn arm(slab: Slab, step: usize, before: i32) -> bool {
         slab.countdown.set(step as u32);
     }
     // The first remote free finds the owner's countdown set for its frees alone.
-    let remote_step = if slab.has_remote_frees() || slab.is_sealed() { step as i32 } else { 1 };
-    let change = remote_step.wrapping_sub(before);
-    (change == 0 && slab.remote_countdown.load(Relaxed) > 0)
-        || slab.remote_countdown.fetch_add(change, AcqRel).wrapping_add(change) > 0
+    let remote_step = if slab.has_remote_frees() || slab.is_sealed() { step } else { 1 };
+    slab.awaited().arm(before, remote_step)
 }

@@ -4,6 +4,7 @@
 //! extent cost nothing. Bits past the last slot stay clear.
 
 use super::bitmap::Word;
+use super::countdown::Countdown;
 use super::cursor::SizeClass;
 use crate::collections::list::{Chain, Links};
 use crate::pages::chunk::{GRANULE, SECONDARY_OFFSET, SIDE_WORDS, granule_of};
@@ -155,6 +156,11 @@ impl Slab {
     #[inline(always)]
     pub(super) fn has_remote_frees(self) -> bool {
         self.remote.get() != NO_REMOTE_FREES.as_ptr() as usize
+    }
+
+    #[inline(always)]
+    pub(super) fn awaited(self) -> Countdown<'static> {
+        Countdown(&self.0.remote_countdown)
     }
 
     /// The slot that starts `offset` bytes into the slab.
