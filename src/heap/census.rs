@@ -14,6 +14,7 @@ use crate::small::nursery::{CELLS, Record};
 use crate::tuning::{QUANTUM, SMALL_MAX};
 use core::mem::{MaybeUninit, offset_of};
 use core::ops::Range;
+use core::sync::atomic::{Ordering::Acquire, fence};
 
 /// An address space that holds a heap.
 pub trait Memory {
@@ -197,13 +198,16 @@ fn walk_chunk(
         found(Finding::Idle(header.pages.iter().map(|word| bytes_of(word.idle())).sum()));
     }
     for granule in (0..GRANULES).filter(|granule| present >> granule & 1 != 0) {
-        let span: Span =
-            read(memory, header.spans.address() as usize + granule * size_of::<Span>())?;
+        let place = header.spans.address() as usize + granule * size_of::<Span>();
+        let span: Span = read(memory, place)?;
         let side = address + offset_of!(Chunk, primary) + granule * SIDE_WORDS * 8;
         match span.kind() {
             Kind::None => found(Finding::FreeGranule),
             Kind::Slab => count_slab(memory, &span, side, found)?,
             Kind::Nursery => {
+                // The copy may have a new kind and an old `local`. A nursery stays one for good.
+                fence(Acquire);
+                let span: Span = read(memory, place)?;
                 for record in (0..CELLS).map(|index| span.local.get() + index * size_of::<Record>())
                 {
                     let record: Record = read(memory, record)?;

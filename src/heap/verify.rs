@@ -3,11 +3,13 @@
 use super::registry::HEAPS;
 use crate::large;
 use crate::pages::{lookup, page_heap};
+use crate::small::nursery;
 
 /// Says what is wrong, if anything.
 pub fn verify() -> Result<(), &'static str> {
     page_heap::verify()?;
     large::verify()?;
+    nursery::verify()?;
     HEAPS.iter().try_for_each(|heap| {
         heap.small.verify()?;
         heap.medium.verify(lookup::spans())

@@ -384,7 +384,7 @@ impl LargeHeap {
 
 pub fn verify() -> Result<(), &'static str> {
     let heap = HEAP.lock_global();
-    let (mut binned, mut idle) = (0, 0);
+    let (mut binned, mut idle, mut dirty, mut live) = (0, 0, 0, [0; 2]);
     let current =
         |extent: &&Extent| extent.epoch.get() == heap.epoch && extent.state() != State::Unused;
     for extent in EXTENTS.iter().filter(current) {
@@ -401,13 +401,19 @@ pub fn verify() -> Result<(), &'static str> {
         }
         binned += usize::from(is_free && !extent.is_reserved() && range.len() >= LARGE_MIN);
         idle += extent.idle.get();
+        dirty += usize::from(extent.idle.get() != 0);
+        if !is_free {
+            live = [live[0] + 1, live[1] + range.len()];
+        }
     }
     let counted = heap.bins.iter().map(|bins| bins.verified_count(|extent| extent.length.get()));
     (counted.sum::<Option<usize>>() == Some(binned)
         && idle == LEDGER.idle()
-        && heap.dirty.is_consistent())
-    .then_some(())
-    .ok_or("the large blocks' bins or counts disagree with their extents")
+        && (live == heap.live || heap.epoch != 0)
+        && heap.dirty.is_consistent()
+        && heap.dirty.iter().count() == dirty)
+        .then_some(())
+        .ok_or("the large blocks' bins or counts disagree with their extents")
 }
 
 /// The most large blocks that were ever live at once, and the most bytes.

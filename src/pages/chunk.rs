@@ -7,7 +7,7 @@ use crate::collections::roster::Enrolled;
 use crate::sys::field::{Field, Link, Zeroed};
 use crate::sys::{os, report};
 use core::ops::Range;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub const GRANULE: usize = 64 << 10;
 pub const CHUNK: usize = os::HUGE_PAGE;
@@ -86,6 +86,11 @@ impl Chunk {
 
     pub fn is_all_free(&self) -> bool {
         self.free.get() == self.present.get()
+    }
+
+    pub(super) fn is_side_table_zero(&self, granule: usize) -> bool {
+        let shares = [&self.primary, &self.secondary].map(|half| &half[granule * SIDE_WORDS..]);
+        shares.iter().flat_map(|share| &share[..SIDE_WORDS]).all(|word| word.load(Relaxed) == 0)
     }
 
     /// Gives back the side table's pages for a `range` of the chunk.

@@ -258,7 +258,9 @@ pub fn verify() -> Result<(), &'static str> {
             && set_bits(free).all(|granule| {
                 let span = chunk.span(granule);
                 span.kind() == Kind::None
-                    && span.owner.get() == 0
+                    && span.owner.get() | span.slab_home.get() | span.region_home.get() == 0
+                    && !(span.class_links.is_linked() || span.idle_links.is_linked())
+                    && chunk.is_side_table_zero(granule)
                     && dirty(granule) == (chunk.pages[granule].idle() != 0)
             });
         if !sound {

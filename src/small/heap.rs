@@ -191,8 +191,8 @@ impl SmallHeap {
                     && (slab.state(), slab.is_sealed()) == (state, sealed)
                     && slab.slot_count() <= slab.capacity()
                     && count_free(slab, |word| word.free_bits()) <= slab.slot_count()
-                    && (slab.is_cell.get()
-                        || slab.page_word().idle() as u16 & slab.used_pages.get() == 0)
+                    && (slab.owner.get() == heap.identity() || sealed)
+                    && (slab.is_cell.get() || slab.pages_are_sound())
             };
             class.current.get().is_some() == (heap.active.get() >> index & 1 != 0)
                 && class.current.get().is_none_or(|span| belongs(span, State::Current, false))

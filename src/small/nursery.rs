@@ -9,12 +9,12 @@ use crate::pages::chunk::{GRANULE, granule_of};
 use crate::pages::holdings::Holdings;
 
 use crate::pages::span::{Kind, Span};
-use crate::pages::{metadata, page_heap, policy};
+use crate::pages::{lookup, metadata, page_heap, policy};
 use crate::sys::field::{Field, Link, Zeroed};
 use crate::sys::lock::Lock;
 use crate::sys::os::{self, align_down};
 use core::ops::Range;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{AtomicU64, Ordering::Release, fence};
 
 pub const CELLS: usize = GRANULE / CELL;
 
@@ -110,7 +110,7 @@ pub(super) fn give(cell: Slab) {
 
 /// Releases about `wanted` bytes of idle pages, and returns how many.
 pub fn purge(wanted: usize) -> usize {
-    if HOLDINGS.ledger.idle() == 0 {
+    if !HOLDINGS.ledger.is_worth_purging() {
         return 0;
     }
     let _nursery = NURSERY.lock_global();
@@ -130,6 +130,8 @@ impl Nursery {
             let span = chunk.span(granule_of(range.start));
             span.local.set(records.as_ptr() as usize);
             span.extent.set(0);
+            // A census follows `local` as soon as it sees the kind.
+            fence(Release);
             span.set_kind(Kind::Nursery);
             HOLDINGS.adopt(span);
             self.newest.set(Some(span));
@@ -148,6 +150,22 @@ impl Nursery {
     }
 }
 
+fn granules() -> impl Iterator<Item = &'static Span> {
+    lookup::spans().filter(|span| span.kind() == Kind::Nursery)
+}
+
+pub fn verify() -> Result<(), &'static str> {
+    let nursery = NURSERY.lock_global();
+    let idle = granules().map(|span| span.chunk().pages().idle_bytes(span.range())).sum::<usize>();
+    let is_unused = |span| !surroundings(Slab(span)).0.taken.get() && span.slab_home.get() == 0;
+    (nursery.unused.is_consistent()
+        && nursery.unused.iter().all(is_unused)
+        && HOLDINGS.is_consistent()
+        && idle == HOLDINGS.ledger.idle())
+    .then_some(())
+    .ok_or("the nursery's lists or counts disagree with its cells")
+}
+
 pub fn report() {
     let _nursery = NURSERY.lock_global();
     HOLDINGS.ledger.report();
@@ -161,6 +179,10 @@ pub unsafe fn recover_after_fork() {
         NURSERY.recover(|nursery| {
             *nursery = Nursery::new();
             HOLDINGS.forget();
+            for granule in granules() {
+                granule.idle_links.clear();
+                HOLDINGS.adopt(granule);
+            }
         });
     }
 }

@@ -4,7 +4,7 @@
 //! look is put off for as many frees as are unlikely to empty a page.
 
 use super::bitmap::Word;
-use super::slab::Slab;
+use super::slab::{Slab, State};
 use crate::pages::residence::{UNIT, bit_run};
 use crate::sys::os;
 
@@ -64,6 +64,23 @@ pub fn survey(slab: Slab, thorough: bool, bits: impl Fn(Word) -> u64) -> Survey 
     // and will go on through them.
     let step = fewest.max(in_full_pages.min(live) * 3 / 4).max(step_in_random_order(live));
     Survey { live, free_pages, step }
+}
+
+impl Slab {
+    /// Whether the pages that count as free hold no block, and none that a cursor could hand out.
+    pub(super) fn pages_are_sound(self) -> bool {
+        let is_current = self.state() == State::Current;
+        let stays_free = |slot: usize| {
+            let word = self.word(slot / 64);
+            (if is_current { word.remote_bits() } else { word.free_bits() }) >> (slot % 64) & 1 != 0
+        };
+        let slots_in = |unit: usize| {
+            self.divide(unit * UNIT)..self.slot_count().min(self.divide((unit + 1) * UNIT - 1) + 1)
+        };
+        let used = self.used_pages.get();
+        self.page_word().idle() as u16 & used == 0
+            && (0..16).filter(|unit| used >> unit & 1 == 0).flat_map(slots_in).all(stays_free)
+    }
 }
 
 /// With `live` blocks scattered over 16 pages, a page is free with probability `e^(-live / 16)`.

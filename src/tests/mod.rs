@@ -1,5 +1,6 @@
 //! Tests of the whole heap against the fake kernel. The heap is global, so each case has a process.
 
+mod census;
 mod forks;
 mod policy;
 mod random;

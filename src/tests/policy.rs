@@ -45,7 +45,8 @@ fn a_single_burst_goes_back_at_once() {
 #[test]
 fn a_loop_earns_an_allowance_and_keeps_it() {
     for_each_size_range(|size| {
-        bursts(size, 5, 10);
+        // The allowance takes a round or two, and `spare` for the rest of a huge page takes more.
+        bursts(size, 16, 10);
         let given_back = || fake::made(Call::Release) + fake::made(Call::Unmap);
         let before = given_back();
         bursts(size, 10, WINDOW_MILLISECONDS / 3);
@@ -99,6 +100,6 @@ fn sleeping_threads_cannot_keep_the_heap_over_budget() {
         }
         fake::pass_time(3 * WINDOW_MILLISECONDS);
         (0..2 * TICK_FREES).for_each(|_| free(allocate(64, 64)));
-        assert!(!policy::is_over_budget(), "{} idle, budget {}", policy::idle(), policy::budget());
+        assert!(!policy::is_over_budget(), "{} bytes count as idle", policy::idle());
     }));
 }
