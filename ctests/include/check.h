@@ -24,6 +24,16 @@
 
 #include <tidemalloc.h>
 
+#ifndef __GLIBC__
+/* We export these, but musl lacks them. Weak, so that a preloaded library can supply them. */
+__attribute__((weak)) int malloc_trim(size_t pad);
+__attribute__((weak)) void *pvalloc(size_t size);
+struct mallinfo2 {
+    size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
+};
+__attribute__((weak)) struct mallinfo2 mallinfo2(void);
+#endif
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define COUNT(array) (sizeof(array) / sizeof *(array))

@@ -17,6 +17,8 @@ __attribute__((destructor)) static void destroy(void) { churn(); }
 static ssize_t last_write(void *cookie, const char *data, size_t size)
 {
     (void)cookie;
+    if (size == 0)
+        return 0; /* musl ends a flush with an empty write. */
     churn();
     CHECK(all_bytes(kept, 100, FILL), "a block did not survive");
     free(kept);
