@@ -28,16 +28,31 @@ pub struct Arguments {
 
 pub fn run(Arguments { target }: Arguments) -> Result<ExitCode> {
     let digits = target.to_str().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()));
+    let mut notes = Vec::new();
     let image = match digits {
         Some(id) => {
             process::image(id.parse().ok().with_context(|| format!("there is no process {id}"))?)?
         }
-        None => Program::find(&target)?.image()?,
+        None => {
+            let program = Program::find(&target)?;
+            if program.is_script {
+                notes.push(
+                    "this is the script's interpreter; the programs that it starts may differ",
+                );
+            }
+            if program.set_id && !program.privileged {
+                notes.push("it is set-id or has file capabilities, so LD_PRELOAD may not reach it for other users");
+            }
+            program.image()?
+        }
     };
     let (server, obstacle) = diagnose(&image);
 
     let mut out = io::stdout().lock();
     writeln!(out, "Program:    {:?}", image.modules[0].path)?;
+    for note in notes {
+        writeln!(out, "Note:       {note}")?;
+    }
     match server {
         Some(module) => writeln!(out, "Allocator:  {}, in {:?}", module.allocator(), module.path)?,
         None => writeln!(out, "Allocator:  none; nothing that it loads defines malloc")?,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::module::{Family, is_our_name};
-use super::{Image, Module, Program};
+use super::{Image, Module, Preload, Program};
 
 const LINK_STATIC: &str = "link it with tidemalloc::static (or -Wl,-u,malloc and libtidemalloc.a)";
 
@@ -187,7 +187,11 @@ fn obstacle(image: &Image, server: Option<&Module>) -> Option<Obstacle> {
     if let Some((ours, server)) = image.modules.iter().find(|module| module.is_ours()).zip(server) {
         return Some(loaded_late(image, ours, server));
     }
-    if let Some(preload) = image.preloads.iter().find(|preload| is_our_name(&preload.name)) {
+    // A path that leads nowhere may be ours, misspelt. A bare name is for the loader to search.
+    let is_suspect = |preload: &&Preload| {
+        is_our_name(&preload.name) || !preload.exists && preload.name.components().count() > 1
+    };
+    if let Some(preload) = image.preloads.iter().find(is_suspect) {
         let obstacle =
             if preload.exists { Obstacle::RefusedPreload } else { Obstacle::MissingPreload };
         return Some(obstacle(preload.name.clone()));

@@ -28,20 +28,23 @@ pub struct Program {
     pub executable: Module,
     /// It would start with more privileges than we have.
     pub privileged: bool,
+    /// It has a set-id bit or file capabilities, whether or not they affect us.
+    pub set_id: bool,
+    pub is_script: bool,
 }
 
 impl Program {
     /// Follows `PATH` and `#!` lines as `execvp` would.
     pub fn find(name: &Path) -> Result<Self> {
         let mut path = search_path(name)?;
-        for _ in 0..=SCRIPT_DEPTH_LIMIT {
+        for depth in 0..=SCRIPT_DEPTH_LIMIT {
             let context = || format!("cannot examine {path:?}");
             match script_interpreter(&path).with_context(context)? {
                 Some(interpreter) => path = interpreter,
                 None => {
                     let executable = Module::read(&path, &path).with_context(context)?;
-                    let privileged = gains_privileges(&path).with_context(context)?;
-                    return Ok(Self { executable, privileged });
+                    let (set_id, privileged) = privileges(&path).with_context(context)?;
+                    return Ok(Self { executable, privileged, set_id, is_script: depth > 0 });
                 }
             }
         }
@@ -50,7 +53,7 @@ impl Program {
 
     /// Asks the program's loader for the load order.
     pub fn image(self) -> Result<Image> {
-        let Self { executable, privileged } = self;
+        let Self { executable, privileged, .. } = self;
         let libraries = list_libraries(&executable, privileged)?;
         let mut modules = vec![executable];
         for path in libraries {
@@ -91,18 +94,19 @@ fn script_interpreter(path: &Path) -> Result<Option<PathBuf>> {
     }
 }
 
-/// Whether the kernel would set `AT_SECURE` when we start `path`.
-fn gains_privileges(path: &Path) -> io::Result<bool> {
-    if statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOSUID) || rustix::thread::no_new_privs()?
-    {
-        return Ok(false);
-    }
+/// Whether `path` is marked to raise privileges, and whether the kernel would raise ours.
+fn privileges(path: &Path) -> io::Result<(bool, bool)> {
     let file = path.metadata()?;
     let has = |bits| file.mode() & bits == bits;
+    let (set_user, set_group) = (has(libc::S_ISUID), has(libc::S_ISGID | libc::S_IXGRP));
     let has_capabilities = getxattr(path, "security.capability", &mut [0u8; 0]).is_ok();
-    Ok(has(libc::S_ISUID) && file.uid() != getuid().as_raw()
-        || has(libc::S_ISGID | libc::S_IXGRP) && file.gid() != getgid().as_raw()
-        || has_capabilities && !getuid().is_root())
+    let differs = set_user && file.uid() != getuid().as_raw()
+        || set_group && file.gid() != getgid().as_raw()
+        || has_capabilities && !getuid().is_root();
+    let raised = differs
+        && !statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOSUID)
+        && !rustix::thread::no_new_privs()?;
+    Ok((set_user || set_group || has_capabilities, raised))
 }
 
 /// Runs `LOADER --list`, which maps the libraries and runs none of their code.

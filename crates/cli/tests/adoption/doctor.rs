@@ -37,6 +37,7 @@ fn explains_a_wrong_path() {
     let place = Place::new();
     place.compile_silent("plain", &[]);
     examine(&place, "./plain", "/missing/libtidemalloc.so", &["/missing/", "does not exist"]);
+    examine(&place, "./plain", "/usr/lib/libtidmalloc.so", &["does not exist"]);
     fs::write(place.path("libtidemalloc.so"), "damaged").unwrap();
     examine(&place, "./plain", "./libtidemalloc.so", &["refused"]);
 }
@@ -81,6 +82,14 @@ fn explains_a_set_id_program() {
 }
 
 #[test]
+fn notes_a_set_id_bit_that_does_not_affect_us() {
+    let place = Place::new();
+    place.compile_silent("ours", &[]);
+    fs::set_permissions(place.path("ours"), fs::Permissions::from_mode(0o4700)).unwrap();
+    ends(place.tidemalloc(&["doctor", "./ours"]).preloaded(), 0, &["set-id", "other users"]);
+}
+
+#[test]
 fn sees_through_a_changed_process() {
     let place = Place::new();
     let examine = |run: Run, code, phrase| {
@@ -119,7 +128,7 @@ fn examines_a_process_whose_memory_is_closed_to_it() {
 fn follows_path_and_scripts_without_running_them() {
     let place = Place::new();
     place.script("script", "#!/usr/bin/env -S A=b sh -e\ntouch ran\n");
-    ends(place.tidemalloc(&["doctor", "./script"]), 1, &["/sh\"", "glibc"]);
+    ends(place.tidemalloc(&["doctor", "./script"]), 1, &["/sh\"", "interpreter", "glibc"]);
     ends(place.tidemalloc(&["doctor", "sh"]).preloaded(), 0, &["is active"]);
     place.script("loader", "#!/bin/sh\ntouch ran\n");
     place.compile_silent("odd", &["-Wl,--dynamic-linker=./loader"]);

@@ -23,7 +23,8 @@ fn packages_work_on_old_and_new_glibc() {
     if cfg!(target_arch = "x86_64") {
         let link = ["-static", "-pthread", "-Itarball/include", "tarball/lib/libtidemalloc.a"];
         place.run("c++").args(["programs/busy.cpp", "-o", "busy"]).args(link).succeeds();
-        ends(place.run("qemu-x86_64").args(["-cpu", "Opteron_G1,-pni", "busy"]), 0, &["active"]);
+        let outcome = place.run("qemu-x86_64").args(["-cpu", "Opteron_G1,-pni", "busy"]).succeeds();
+        assert_eq!(outcome.stdout, "active\n");
     }
 
     // The library has no line numbers of its own, and a debugger finds them in the other package.
