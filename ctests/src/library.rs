@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use crate::platform;
@@ -51,8 +51,8 @@ pub(crate) fn run_tool(command: &mut Command) -> String {
 
 /// The library under test, brought up to date on first use.
 pub fn library() -> &'static Library {
-    static LIBRARY: OnceLock<Library> = OnceLock::new();
-    LIBRARY.get_or_init(|| {
+    // A failure poisons it, so that a broken build is tried and printed once, not once per test.
+    static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
         let directory = given_directory().unwrap_or_else(build);
         let shared = directory.join("libtidemalloc.so");
         assert!(
@@ -66,14 +66,16 @@ pub fn library() -> &'static Library {
         let symbols = run_tool(Command::new("nm").args(["-Dj", "--defined-only"]).arg(&shared));
         let exports = symbols.lines().map(String::from).collect();
         Library { shared, exports }
-    })
+    });
+    &LIBRARY
 }
 
 /// The static library as it is installed, brought up to date on first use.
 pub fn archive() -> &'static Path {
-    static ARCHIVE: OnceLock<PathBuf> = OnceLock::new();
-    ARCHIVE
-        .get_or_init(|| given_directory().unwrap_or_else(build_for_install).join("libtidemalloc.a"))
+    static ARCHIVE: LazyLock<PathBuf> = LazyLock::new(|| {
+        given_directory().unwrap_or_else(build_for_install).join("libtidemalloc.a")
+    });
+    &ARCHIVE
 }
 
 fn given_directory() -> Option<PathBuf> {
