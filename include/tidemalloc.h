@@ -21,6 +21,32 @@
 #endif
 
 /**
+ * A part of the address space.
+ */
+typedef enum tide_segment {
+    TIDE_SEGMENT_UNMAPPED,
+    /**
+     * A live block of the heap.
+     */
+    TIDE_SEGMENT_BLOCK,
+    /**
+     * The heap, but no live block.
+     */
+    TIDE_SEGMENT_FREE_HEAP,
+    TIDE_SEGMENT_STACK,
+    TIDE_SEGMENT_CODE,
+    TIDE_SEGMENT_READ_ONLY,
+    /**
+     * The variables of the program or of a library: data and bss.
+     */
+    TIDE_SEGMENT_DATA,
+    /**
+     * Any other mapping, or anything outside the heap if /proc cannot be read.
+     */
+    TIDE_SEGMENT_OTHER,
+} tide_segment;
+
+/**
  * Bumps a pointer, and frees by rewinding. For one thread at a time.
  */
 typedef struct tide_arena tide_arena;
@@ -117,6 +143,84 @@ typedef struct tide_handle {
      */
     uint64_t id;
 } tide_handle;
+
+/**
+ * The live blocks of one range of sizes.
+ */
+typedef struct tide_size_band {
+    uint64_t blocks;
+    uint64_t bytes;
+} tide_size_band;
+
+/**
+ * A process's memory, in bytes. The fields from `live` to `other` add up to `resident`.
+ */
+typedef struct tide_stats {
+    /**
+     * The resident set size.
+     */
+    uint64_t resident;
+    /**
+     * The resident part of live blocks, with their rounding.
+     */
+    uint64_t live;
+    /**
+     * Free space in pages that also hold live blocks.
+     */
+    uint64_t holes;
+    /**
+     * Freed blocks that threads keep for reuse.
+     */
+    uint64_t caches;
+    /**
+     * Free pages that `malloc_trim` would give back.
+     */
+    uint64_t returnable;
+    /**
+     * The allocator's own records, and the memory of any diagnostics.
+     */
+    uint64_t tables;
+    uint64_t stacks;
+    uint64_t code;
+    uint64_t read_only;
+    /**
+     * Data and bss.
+     */
+    uint64_t data;
+    /**
+     * Other mappings.
+     */
+    uint64_t other;
+    /**
+     * All of the live blocks, resident or not, and their number.
+     */
+    uint64_t allocated;
+    uint64_t blocks;
+    /**
+     * The part of the process that is in swap.
+     */
+    uint64_t swapped;
+    /**
+     * The heap's limit, or 0.
+     */
+    uint64_t limit;
+    /**
+     * Band `n` has the blocks of up to `16 << n` bytes that no earlier one has; the last has the rest.
+     */
+    struct tide_size_band sizes[32];
+} tide_stats;
+
+/**
+ * Where an address lies.
+ */
+typedef struct tide_place {
+    enum tide_segment segment;
+    /**
+     * The start and usable size of the block, or else of the mapping; 0 for free or unmapped memory.
+     */
+    void *start;
+    size_t size;
+} tide_place;
 
 #ifdef __cplusplus
 extern "C" {
@@ -390,6 +494,61 @@ bool tide_should_move(const void *block) TIDE_NOEXCEPT;
  * `block` must be NULL or a live block, and only the returned pointer may be used afterwards.
  */
 void *tide_move(void *block) TIDE_NOEXCEPT;
+
+/**
+ * Accounts for this process's resident memory. Pass `sizeof *stats`, so that a newer library with
+ * more figures writes no further. Returns 0, or an `errno` value if /proc cannot be read.
+ *
+ * # Safety
+ * `stats` must have room for `size` bytes.
+ */
+int tide_read_stats(struct tide_stats *stats, size_t size) TIDE_NOEXCEPT;
+
+/**
+ * Writes the same figures as "text", "json" or "prometheus". Like `snprintf`, it returns the whole
+ * length and writes no more than `size` bytes. On failure it returns -1 and sets `errno`.
+ *
+ * # Safety
+ * `buffer` must have room for `size` bytes, and `format` must be a string.
+ */
+long tide_format_stats(char *buffer, size_t size, const char *format) TIDE_NOEXCEPT;
+
+/**
+ * Says which segment of the process, or which heap block, any address lies in.
+ */
+struct tide_place tide_locate(const void *address) TIDE_NOEXCEPT;
+
+/**
+ * Starts or resumes the heap profile, with a sample for about every `interval` bytes allocated; 0
+ * means 1 MiB. False if the interval is above 128 MiB. Other threads join in at their next refill.
+ */
+bool tide_profile_start(size_t interval) TIDE_NOEXCEPT;
+
+/**
+ * Stops taking samples. Blocks that were sampled still leave the profile when they are freed.
+ */
+void tide_profile_stop(void) TIDE_NOEXCEPT;
+
+/**
+ * Saves the profile in a new file, for `tidemalloc report`. Returns 0 or an `errno` value: EEXIST
+ * if the path is taken, ENODATA if no profile was started.
+ *
+ * # Safety
+ * `path` must be a string.
+ */
+int tide_profile_save(const char *path) TIDE_NOEXCEPT;
+
+/**
+ * Marks this moment for `tide_leaks_since`.
+ */
+size_t tide_checkpoint(void) TIDE_NOEXCEPT;
+
+/**
+ * Counts the blocks allocated since `checkpoint` that are now unreachable, and adds them and those
+ * merely not freed to the leak report. Returns -1, and says why on standard error, unless the
+ * program runs under `tidemalloc leaks` or with TIDEMALLOC_LEAKS=on.
+ */
+long tide_leaks_since(size_t checkpoint) TIDE_NOEXCEPT;
 
 /**
  * C23's `free` for a block from `malloc`, `calloc` or `realloc` of `size` bytes.

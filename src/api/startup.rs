@@ -1,12 +1,24 @@
 //! What happens when the library is loaded. Allocation works before that, with the default options.
 
-use crate::{heap, options};
+use crate::sys::field::Field;
+use crate::{debug, heap, options};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 pub static CONSTRUCTOR: extern "C" fn() = start;
 
 extern "C" fn start() {
-    options::load(&[]);
+    load_options();
+    // `tidemalloc stats` looks for this.
+    core::hint::black_box(&debug::ANCHOR);
     heap::install_fork_handlers();
+}
+
+/// Reads the environment if that has not been done. False if libc has yet to set it up.
+pub fn load_options() -> bool {
+    static LOADED: Field<bool> = Field::zero();
+    if !LOADED.get() {
+        LOADED.set(options::load(debug::OPTIONS));
+    }
+    LOADED.get()
 }

@@ -41,7 +41,7 @@ pub fn allocate_aligned(size: usize, alignment: usize) -> *mut u8 {
 
 /// The small size whose slots all have `alignment`: slabs start on a KiB, so any multiple of it.
 #[inline(always)]
-pub(super) fn small_size_for(size: usize, alignment: usize) -> Option<usize> {
+pub(crate) fn small_size_for(size: usize, alignment: usize) -> Option<usize> {
     let rounded = (size.saturating_sub(1) | (alignment - 1)).wrapping_add(1);
     SizeClass::of(rounded).map(|_| rounded)
 }

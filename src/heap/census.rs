@@ -7,7 +7,7 @@ use super::registry::HEAP_COUNT;
 use crate::large::extent::{self, EXTENTS, Extent};
 use crate::medium::cell::{self, Cell};
 use crate::pages::chunk::{Chunk, GRANULE, GRANULES, Header, SIDE_WORDS};
-use crate::pages::residence::bytes_of;
+use crate::pages::residence::UNIT;
 use crate::pages::span::{Kind, Span};
 use crate::pages::{lookup, metadata, policy};
 use crate::small::nursery::{CELLS, Record};
@@ -32,6 +32,8 @@ pub struct Roots {
     used: *const u8,
     idle: *const u8,
     limit: *const u8,
+    mappings: *const u8,
+    table: *const u8,
 }
 
 // SAFETY: the pointers are never written.
@@ -45,6 +47,8 @@ pub static ROOTS: Roots = Roots {
     used: (&raw const policy::TOTALS.used).cast(),
     idle: (&raw const policy::TOTALS.idle).cast(),
     limit: (&raw const crate::options::LIMIT).cast(),
+    mappings: (&raw const metadata::NEWEST).cast(),
+    table: (&raw const lookup::TABLE).cast(),
 };
 
 /// What a census tells its visitor.
@@ -53,12 +57,14 @@ pub enum Finding {
     Arena(Range<usize>),
     /// Address space of a large block, or of a free range among them.
     Mapped { range: Range<usize>, is_live: bool },
-    /// Live blocks in the arena.
-    Blocks { size: usize, count: usize },
+    /// Address space of our own records.
+    Records(Range<usize>),
+    /// Live blocks in the arena, and the addresses that they lie among.
+    Blocks { size: usize, count: usize, within: Range<usize> },
     /// A freed medium block that waits in a thread's cache.
     Cached(usize),
-    /// Free and resident bytes, which a purge would release.
-    Idle(usize),
+    /// Free bytes that are taken to be resident, which a purge would release, and where they lie.
+    Idle { bytes: usize, within: Range<usize> },
     /// A free granule of the arena.
     FreeGranule,
 }
@@ -99,17 +105,18 @@ impl Statistics {
                 self.mapped_bytes = self.mapped_bytes.wrapping_add(range.len());
                 count(&mut self.large_bytes, &mut self.large_blocks, range.len(), is_live.into());
             }
-            Finding::Blocks { size: size @ ..=SMALL_MAX, count: blocks } => {
+            Finding::Blocks { size: size @ ..=SMALL_MAX, count: blocks, .. } => {
                 count(&mut self.small_bytes, &mut self.small_blocks, size, blocks);
             }
-            Finding::Blocks { size, count: blocks } => {
+            Finding::Blocks { size, count: blocks, .. } => {
                 count(&mut self.medium_bytes, &mut self.medium_blocks, size, blocks);
             }
             Finding::Cached(size) => {
                 count(&mut self.cached_bytes, &mut self.cached_blocks, size, 1)
             }
-            Finding::Idle(bytes) => self.idle_bytes = self.idle_bytes.wrapping_add(bytes),
+            Finding::Idle { bytes, .. } => self.idle_bytes = self.idle_bytes.wrapping_add(bytes),
             Finding::FreeGranule => self.free_granules += 1,
+            Finding::Records(_) => {}
         }
     }
 }
@@ -153,6 +160,13 @@ pub fn take(
         statistics.add(&finding);
         visit(finding);
     };
+    found(Finding::Records(read::<lookup::Table>(memory, roots.table as usize)?.range()));
+    let mut mapping = word(roots.mappings)?;
+    while mapping != 0 {
+        let [end, older] = read(memory, mapping)?;
+        found(Finding::Records(mapping..end));
+        mapping = older;
+    }
     let mut chunk = word(roots.chunks)?;
     while chunk != 0 {
         chunk = walk_chunk(memory, chunk, &mut found)?;
@@ -165,7 +179,9 @@ pub fn take(
                 range: extent.range(),
                 is_live: extent.state() == extent::State::Live,
             });
-            found(Finding::Idle(extent.idle.get()));
+            if extent.state() == extent::State::Free {
+                found(Finding::Idle { bytes: extent.idle.get(), within: extent.range() });
+            }
         }
         address = extent.older.address() as usize;
     }
@@ -195,7 +211,14 @@ fn walk_chunk(
     let present = if header.retired.get() { 0 } else { header.present.get() };
     if present != 0 {
         found(Finding::Arena(header.range()));
-        found(Finding::Idle(header.pages.iter().map(|word| bytes_of(word.idle())).sum()));
+        for (start, word) in (header.start.get()..).step_by(GRANULE).zip(&header.pages) {
+            let mut idle = word.idle();
+            while idle != 0 {
+                let first = start + idle.trailing_zeros() as usize * UNIT;
+                found(Finding::Idle { bytes: UNIT, within: first..first + UNIT });
+                idle &= idle - 1;
+            }
+        }
     }
     for granule in (0..GRANULES).filter(|granule| present >> granule & 1 != 0) {
         let place = header.spans.address() as usize + granule * size_of::<Span>();
@@ -215,9 +238,13 @@ fn walk_chunk(
                 }
             }
             Kind::Region => {
-                for cell in read::<[Cell; GRANULE / cell::STRIDE]>(memory, side)? {
+                let cells: [Cell; GRANULE / cell::STRIDE] = read(memory, side)?;
+                for (index, cell) in (granule * cells.len()..).zip(&cells) {
+                    let (start, size) = (cell.start_in(header.start.get(), index), cell.size());
                     match cell.state() {
-                        cell::State::Live => found(Finding::Blocks { size: cell.size(), count: 1 }),
+                        cell::State::Live => {
+                            found(Finding::Blocks { size, count: 1, within: start..start + size });
+                        }
                         cell::State::Cached => found(Finding::Cached(cell.size())),
                         cell::State::Vacant | cell::State::Anchor => {}
                     }
@@ -250,5 +277,6 @@ fn count_slab(
 
 fn blocks(slab: &Span, free: usize) -> Finding {
     let size = usize::from(slab.block_size.get()).max(QUANTUM);
-    Finding::Blocks { size, count: (slab.extent.get() as usize / size).saturating_sub(free) }
+    let within = slab.start.get()..slab.start.get() + slab.extent.get() as usize;
+    Finding::Blocks { size, count: (within.len() / size).saturating_sub(free), within }
 }

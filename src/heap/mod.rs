@@ -16,6 +16,7 @@ mod registry;
 pub mod thread;
 mod verify;
 
+pub(crate) use allocate::small_size_for;
 pub use allocate::{allocate, allocate_aligned, allocate_aligned_zeroed, allocate_zeroed};
 pub use census::{Statistics, statistics};
 pub use defragment::{relocate, should_move};

@@ -2,7 +2,8 @@
 
 use super::reclaim::{self, Cause};
 use super::registry::{self, Heap};
-use crate::small::NO_CURSORS;
+use crate::small::{NO_CURSORS, SmallHeap};
+use crate::sys::field::Field;
 use crate::sys::{os, tls};
 use crate::tuning::FREES_BEFORE_HEAP;
 use core::ffi::c_void;
@@ -16,6 +17,7 @@ const EXITED: usize = usize::MAX;
 
 /// One more than the key whose destructor tells us of a thread's exit, or 0.
 static KEY: AtomicUsize = AtomicUsize::new(0);
+static FAST_PATHS_OFF: Field<bool> = Field::zero();
 
 #[inline(always)]
 pub(super) fn heap() -> Option<&'static Heap> {
@@ -27,7 +29,20 @@ pub(super) fn heap() -> Option<&'static Heap> {
 pub(super) fn set_heap(heap: Option<&'static Heap>) {
     let block = tls::block();
     block.heap.set(heap.map_or(0, |heap| core::ptr::from_ref(heap) as usize));
-    block.fast.set(heap.map_or(&NO_CURSORS, |heap| &heap.small.cursors).identity());
+    let fast = heap.filter(|_| !FAST_PATHS_OFF.get());
+    block.fast.set(fast.map_or(&NO_CURSORS, |heap| &heap.small.cursors).identity());
+}
+
+/// Sends every call of this thread, and of those yet to start, to the slow paths.
+pub fn switch_off_fast_paths() {
+    FAST_PATHS_OFF.set(true);
+    set_heap(heap());
+}
+
+/// This thread's slabs, for metering.
+#[inline]
+pub(crate) fn small_heap() -> Option<&'static SmallHeap> {
+    heap().map(|heap| &heap.small)
 }
 
 /// A heap that a fork froze can serve no more, so the thread's next allocation takes another.

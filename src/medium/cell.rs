@@ -144,8 +144,13 @@ impl Cell {
 
     #[inline(always)]
     pub fn start(&self) -> usize {
-        let offset = usize::from(self.tag.get() & 63) * QUANTUM;
-        self.chunk().start.get() + self.index() * STRIDE + offset - STRIDE
+        self.start_in(self.chunk().start.get(), self.index())
+    }
+
+    /// The same for a copy of cell `index` of the chunk at `chunk`.
+    #[inline(always)]
+    pub fn start_in(&self, chunk: usize, index: usize) -> usize {
+        chunk + index * STRIDE + usize::from(self.tag.get() & 63) * QUANTUM - STRIDE
     }
 
     #[inline(always)]

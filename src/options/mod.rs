@@ -44,13 +44,15 @@ fn apply_limit(value: &[u8]) -> Result<(), &'static str> {
 }
 
 /// Applies the environment to the heap's own settings and to `more`, those of the layers above.
-pub fn load(more: &[Setting]) {
+/// False if there is no environment yet.
+pub fn load(more: &[Setting]) -> bool {
     unsafe extern "C" {
         static environ: *const *const c_char;
     }
     // SAFETY: the kernel always supplies this entry, and start-up code runs before any thread
     // could change the environment.
-    let mut entry = unsafe { if libc::getauxval(libc::AT_SECURE) == 0 { environ } else { return } };
+    let mut entry =
+        unsafe { if libc::getauxval(libc::AT_SECURE) == 0 { environ } else { return true } };
     // SAFETY: the environment is a null-terminated array of C strings.
     while let Some(&text) = unsafe { entry.as_ref() }.filter(|text| !text.is_null()) {
         // SAFETY: as above. Most entries are dismissed by their first byte.
@@ -60,6 +62,7 @@ pub fn load(more: &[Setting]) {
         }
         entry = entry.wrapping_add(1);
     }
+    !entry.is_null()
 }
 
 fn apply(entry: &[u8], more: &[Setting]) {

@@ -20,14 +20,21 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 const WIDEST_HOLE: usize = 2 << 30;
 
 #[repr(C, align(64))]
-struct Table {
+pub struct Table {
     /// Records in the table. It only grows, and its release publishes the other fields.
     length: AtomicUsize,
     first_granule: Field<usize>,
     records: Field<usize>,
 }
 
-static TABLE: Table =
+impl Table {
+    /// The addresses of the records.
+    pub fn range(&self) -> core::ops::Range<usize> {
+        self.records.get()..self.records.get() + self.length.load(Acquire) * size_of::<Span>()
+    }
+}
+
+pub static TABLE: Table =
     Table { length: AtomicUsize::new(0), first_granule: Field::zero(), records: Field::zero() };
 
 struct Leaf([Link<Chunk>; LEAF_BYTES / CHUNK]);

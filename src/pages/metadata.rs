@@ -1,7 +1,7 @@
 //! Memory for our own records. It is mapped between margins, so that no overflow reaches it,
 //! and is never unmapped, so that references to it are `'static`.
 
-use crate::sys::field::{Field, Zeroed};
+use crate::sys::field::{Field, Link, Zeroed};
 use crate::sys::lock::Lock;
 use crate::sys::os::{self, align_up};
 use crate::tuning::{KIB, MIB};
@@ -11,6 +11,8 @@ use core::ops::Range;
 static UNUSED: Lock<Range<usize>> = Lock::new(0..0);
 /// Bytes handed out so far.
 pub static ALLOCATED: Field<usize> = Field::zero();
+/// The newest mapping. Each starts with its own end and the one before it, for the census.
+pub static NEWEST: Link<[usize; 2]> = Link::none();
 
 pub fn allocate<T: Zeroed>() -> Option<&'static T> {
     let address = allocate_bytes(size_of::<T>(), align_of::<T>())?;
@@ -22,9 +24,14 @@ pub fn allocate<T: Zeroed>() -> Option<&'static T> {
 pub fn allocate_bytes(size: usize, alignment: usize) -> Option<usize> {
     let mut unused = UNUSED.lock_global();
     if align_up(unused.start, alignment) + size > unused.end {
-        let needed = align_up(size, os::page_size());
+        let needed = align_up(alignment.max(16) + size, os::page_size());
         let generous = align_up((ALLOCATED.get() / 4).clamp(512 * KIB, 16 * MIB), 64 * KIB);
         *unused = [generous.max(needed), needed].into_iter().find_map(map_between_margins)?;
+        // SAFETY: the mapping is new and is never unmapped.
+        let head = unsafe { &mut *(unused.start as *mut [usize; 2]) };
+        *head = [unused.end, NEWEST.address() as usize];
+        NEWEST.set(Some(head));
+        unused.start += 16;
     }
     let start = align_up(unused.start, alignment);
     unused.start = start + size;

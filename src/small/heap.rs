@@ -2,6 +2,7 @@
 
 use super::central;
 use super::cursor::{CLASSES, Cursors, NO_CURSORS, SizeClass};
+use super::meter::Meter;
 use super::settle::Look;
 use super::slab::{Slab, Slabs, State};
 use super::survey::count_free;
@@ -44,6 +45,7 @@ pub struct SmallHeap {
     frozen: Field<bool>,
     pub(super) promotes_eagerly: Field<bool>,
     pub(super) central: central::Member,
+    pub(super) meter: Link<Meter>,
     pub(super) classes: [Class; CLASSES],
 }
 

@@ -16,6 +16,7 @@ mod central;
 mod countdown;
 mod cursor;
 mod heap;
+mod meter;
 pub mod nursery;
 mod refill;
 mod remote;
@@ -25,6 +26,7 @@ mod survey;
 
 pub use cursor::{Cursors, NO_CURSORS, SizeClass};
 pub use heap::SmallHeap;
+pub use meter::Meter;
 pub use remote::Outbox;
 pub use slab::{Slab, Slot};
 

@@ -32,7 +32,7 @@ impl SmallHeap {
 
     /// Puts the cursor on the first word from `first` that has a free slot.
     #[inline(always)]
-    fn point(&self, class: SizeClass, slab: Slab, first: usize) -> bool {
+    pub(super) fn point(&self, class: SizeClass, slab: Slab, first: usize) -> bool {
         let found =
             (first..slab.word_count()).find(|&index| slab.word(index).local.load(Relaxed) != 0);
         found.is_some_and(|index| {

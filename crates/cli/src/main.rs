@@ -5,6 +5,8 @@ mod exit;
 mod inspect;
 mod launch;
 mod library;
+mod records;
+mod target;
 
 use std::process::ExitCode;
 

@@ -1,5 +1,6 @@
 //! Our own C functions for the heap as a whole.
 
+use allocator::debug;
 use allocator::heap::{self, Location};
 use allocator::sys::{os, report};
 use core::ffi::{c_char, c_void};
@@ -19,7 +20,7 @@ pub extern "C" fn tide_is_active() -> bool {
         unsafe {
             let mut byte = 0u8;
             let stream = libc::fmemopen((&raw mut byte).cast(), 1, c"r".as_ptr());
-            let is_ours = matches!(heap::locate(stream as usize), Location::Live { .. });
+            let is_ours = matches!(debug::locate_block(stream as usize), Location::Live { .. });
             if !stream.is_null() {
                 libc::fclose(stream);
             }
@@ -53,7 +54,7 @@ pub extern "C" fn tide_verify() -> bool {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tide_should_move(block: *const c_void) -> bool {
     // SAFETY: the caller's promise.
-    !block.is_null() && unsafe { heap::should_move(block.cast()) }
+    is_movable(block) && unsafe { heap::should_move(block.cast()) }
 }
 
 /// Moves a block out of a sparse slab, and returns its address, which may be the same. Never fails.
@@ -63,5 +64,9 @@ pub unsafe extern "C" fn tide_should_move(block: *const c_void) -> bool {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tide_move(block: *mut c_void) -> *mut c_void {
     // SAFETY: the caller's promise.
-    if block.is_null() { block } else { unsafe { heap::relocate(block.cast()) }.cast() }
+    if is_movable(block) { unsafe { heap::relocate(block.cast()) }.cast() } else { block }
+}
+
+fn is_movable(block: *const c_void) -> bool {
+    !block.is_null() && debug::tracked_size(block.cast()).is_none()
 }

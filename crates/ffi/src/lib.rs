@@ -11,6 +11,7 @@ extern crate std;
 
 mod arenas;
 mod control;
+mod diagnostics;
 mod note;
 #[cfg(feature = "replace")]
 mod replace;

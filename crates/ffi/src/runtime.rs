@@ -1,9 +1,5 @@
 //! What `core` needs from a program without `std`.
 
-// Dependencies that link `alloc` need one to exist.
-#[global_allocator]
-static ALLOCATOR: allocator::TideMalloc = allocator::TideMalloc;
-
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
     allocator::sys::report::fatal(format_args!("internal error: {info}"))
@@ -16,3 +12,15 @@ core::arch::global_asm!(
     "rust_eh_personality:",
     "ret",
 );
+
+// The precompiled `alloc` has clean-up code that refers to this one. With LTO the library is one
+// object, so the symbol stays local and cannot stand in for a C++ program's own.
+core::arch::global_asm!(
+    #[cfg(debug_assertions)]
+    ".weak _Unwind_Resume\n.hidden _Unwind_Resume",
+    "_Unwind_Resume:",
+    "ret",
+);
+
+#[global_allocator]
+static SCRATCH: allocator::debug::Scratch = allocator::debug::Scratch;

@@ -15,16 +15,21 @@ use crate::launch::Launch;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tidemalloc run -- redis-server --port 7000")]
 pub struct Arguments {
+    /// Print where each process's memory is when it exits, as `tidemalloc stats` would
+    #[arg(long)]
+    stats: bool,
+
     #[command(flatten)]
     launch: Launch,
 }
 
-pub fn run(Arguments { launch }: Arguments) -> Result<ExitCode> {
+pub fn run(Arguments { stats, launch }: Arguments) -> Result<ExitCode> {
     let mut command = match launch.warn_if_ineffective()? {
         // These would fail to start beside the preload.
         Some(Obstacle::Checker(_) | Obstacle::Mismatch { .. }) => launch.plain_command(),
         // Otherwise the programs that it starts may still benefit.
         _ => launch.command()?,
     };
+    command.envs(stats.then_some(("TIDEMALLOC_STATS", "on")));
     Err(launch.cannot_run(command.exec()))
 }

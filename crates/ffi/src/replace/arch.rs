@@ -14,6 +14,49 @@ macro_rules! jump {
     };
 }
 
+/// A jump to the address that the hidden word `$word` holds.
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump_through {
+    ($word:expr) => {
+        concat!("jmp qword ptr [rip + ", $word, "]")
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump_through {
+    ($word:expr) => {
+        concat!("adrp x16, ", $word, "\nldr x16, [x16, :lo12:", $word, "]\nbr x16")
+    };
+}
+
+/// Whether the export `$name`, which the calling module defines, is what the process uses. A local
+/// alias stays with our definition when the name is bound to another.
+macro_rules! is_ours {
+    ($name:ident) => {{
+        let (own, public): (usize, usize);
+        // SAFETY: it only computes addresses and reads the global offset table.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!(
+                ".set .Lown{name}, {name}",
+                "lea {0}, [rip + .Lown{name}]",
+                "mov {1}, qword ptr [rip + {name}@GOTPCREL]",
+                out(reg) own, out(reg) public, name = sym $name, options(readonly, nostack, preserves_flags),
+            );
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!(
+                ".set .Lown{name}, {name}",
+                "adrp {0}, .Lown{name}",
+                "add {0}, {0}, :lo12:.Lown{name}",
+                "adrp {1}, :got:{name}",
+                "ldr {1}, [{1}, :got_lo12:{name}]",
+                out(reg) own, out(reg) public, name = sym $name, options(readonly, nostack, preserves_flags),
+            );
+        }
+        own == public
+    }};
+}
+
 /// The address of `$symbol` as the dynamic linker resolves it. `$binding` may declare it weak, in
 /// which case it is 0 when nothing defines it.
 macro_rules! address_of {
@@ -108,4 +151,4 @@ macro_rules! new_loop {
     };
 }
 
-pub(super) use {address_of, jump, new_loop};
+pub(super) use {address_of, is_ours, jump, jump_through, new_loop};

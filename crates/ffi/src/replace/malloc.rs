@@ -2,6 +2,7 @@
 
 use super::startup;
 use allocator::api::c;
+use allocator::debug::Call;
 use allocator::heap::fast;
 use core::ffi::{c_int, c_void};
 
@@ -26,15 +27,15 @@ extern "C" fn malloc_slowly(size: usize) -> *mut c_void {
 #[inline(never)]
 unsafe extern "C" fn free_slowly(block: *mut c_void) {
     // SAFETY: the caller's promise.
-    unsafe { c::free(block) }
+    unsafe { c::free(block, Call::Free) }
 }
 
 #[inline(always)]
-pub(super) unsafe fn free_inline(block: *mut c_void) {
+pub(super) unsafe fn free_inline(block: *mut c_void, slowly: unsafe extern "C" fn(*mut c_void)) {
     // SAFETY: the caller's promise.
     unsafe {
         if !fast::free(block.cast()) {
-            free_slowly(block);
+            slowly(block);
         }
     }
 }
@@ -78,7 +79,7 @@ export!(malloc, __libc_malloc; (size: usize) -> *mut c_void { allocate_inline(si
 
 export!(free, __libc_free; (block: *mut c_void) {
     // SAFETY: the caller's promise.
-    unsafe { free_inline(block) }
+    unsafe { free_inline(block, free_slowly) }
 });
 
 export!(calloc, __libc_calloc; (count: usize, size: usize) -> *mut c_void {

@@ -4,6 +4,7 @@
 use super::arch::{address_of, new_loop};
 use super::startup;
 use allocator::api::c;
+use allocator::debug::Form;
 use allocator::sys::report;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::{MaybeUninit, transmute};
@@ -19,12 +20,22 @@ struct Step {
 /// `alignment` is 0 for the plain form.
 #[unsafe(naked)]
 pub extern "C" fn new_slowly(size: usize, alignment: usize) -> *mut c_void {
-    core::arch::naked_asm!(new_loop!(), step = sym step)
+    core::arch::naked_asm!(new_loop!(), step = sym step::<false>)
 }
 
-extern "C" fn step(size: usize, alignment: usize, caller: *const c_void) -> Step {
+/// The same for `new[]`, in the checking mode.
+#[unsafe(naked)]
+pub extern "C" fn new_array_slowly(size: usize, alignment: usize) -> *mut c_void {
+    core::arch::naked_asm!(new_loop!(), step = sym step::<true>)
+}
+
+extern "C" fn step<const IS_ARRAY: bool>(
+    size: usize,
+    alignment: usize,
+    caller: *const c_void,
+) -> Step {
     startup::ensure();
-    match c::new(size, alignment) as usize {
+    match c::new(size, alignment, if IS_ARRAY { Form::NewArray } else { Form::New }) as usize {
         0 => after_failure(size, alignment, caller),
         block => Step { value: block, function: 0 },
     }
@@ -60,7 +71,7 @@ fn runtime_operator(caller: *const c_void, name: &CStr) -> Option<usize> {
     candidates.into_iter().flatten().find_map(|file| {
         let runtime = file_of(symbol_in(file, c"_ZSt15get_new_handlerv")?)?;
         let operator = symbol_in(runtime, name)?;
-        (file_of(operator) != file_of(step as *const c_void)).then_some(operator as usize)
+        (file_of(operator) != file_of(after_failure as *const c_void)).then_some(operator as usize)
     })
 }
 

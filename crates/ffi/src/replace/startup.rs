@@ -1,11 +1,13 @@
 //! Decides whether we are the process's `malloc`, and so may move the program break.
 
 use super::arch::address_of;
-use allocator::heap;
+use allocator::api::startup::load_options;
 use allocator::sys::field::Field;
+use allocator::{debug, heap};
 use core::ffi::c_void;
 
 static DECIDED: Field<bool> = Field::zero();
+static IS_MALLOC: Field<bool> = Field::zero();
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -18,6 +20,17 @@ extern "C" fn construct() {
         DECIDED.set(true);
     }
     ensure();
+    if IS_MALLOC.get() {
+        start_diagnostics();
+        debug::watch_exit();
+    }
+}
+
+/// As early as can be, since other libraries' constructors allocate before ours runs.
+fn start_diagnostics() {
+    if load_options() && debug::begin() && debug::is_checking() {
+        super::new::reveal_forms();
+    }
 }
 
 /// Every slow path that may grow the arena starts with this: calls come before constructors.
@@ -25,10 +38,12 @@ extern "C" fn construct() {
 pub fn ensure() {
     #[cold]
     fn decide() {
-        if witness_is_ours() {
-            heap::use_program_break();
-        }
         DECIDED.set(true);
+        if witness_is_ours() {
+            IS_MALLOC.set(true);
+            heap::use_program_break();
+            start_diagnostics();
+        }
     }
     if !DECIDED.get() {
         decide();

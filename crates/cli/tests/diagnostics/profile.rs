@@ -1,0 +1,209 @@
+use std::collections::HashMap;
+use std::io::Read;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use tidemalloc_ctests::scratch;
+
+use super::*;
+
+const MIB: f64 = (1 << 20) as f64;
+
+fn holders() -> Executable {
+    program("holders.cpp").build()
+}
+
+fn at(name: &str) -> String {
+    marked("holders.cpp", name)
+}
+
+/// The MiB under each function, by one measure of the records at `path`.
+fn mebibytes(path: &Path, measure: &str) -> HashMap<String, f64> {
+    let directory = scratch();
+    let folded = directory.path().join("folded.txt");
+    tidemalloc(&["report", "--measure", measure, "--folded", text(&folded)]).arg(path).succeeds();
+    let mut sums = HashMap::new();
+    for (stack, bytes) in
+        fs::read_to_string(folded).unwrap().lines().filter_map(|line| line.rsplit_once(' '))
+    {
+        for function in stack.split(';') {
+            *sums.entry(function.into()).or_default() += bytes.parse::<f64>().unwrap() / MIB;
+        }
+    }
+    sums
+}
+
+/// With the intervals used here, the tolerance is at least five standard deviations.
+#[track_caller]
+fn assert_near(sums: &HashMap<String, f64>, function: &str, expected: f64, tolerance: f64) {
+    let actual = sums.get(function).copied().unwrap_or(0.0);
+    assert!(
+        (actual - expected).abs() <= expected * tolerance,
+        "{function}: {actual} MiB, not {expected}\n{sums:?}"
+    );
+}
+
+#[test]
+fn the_exact_profile_names_lines_and_folds_the_standard_library() {
+    let outcome = under(&["profile", "--exact"], &holders(), &["exit"]);
+    let pieces = [
+        "Held at the peak",
+        "64.0 MiB in 64 blocks\n      spike at ",
+        &at("spike"),
+        "32.0 MiB in 131072 blocks\n      fill_cache at ",
+        &at("cache"),
+        "16.0 MiB in 2049 blocks\n      std::vector::emplace_back\n      load_rows at ",
+        &at("rows"),
+        "Held at the end",
+        "32.0 MiB in 131072 blocks",
+        "Allocated in all",
+        "64.0 MiB in 64 blocks",
+    ];
+    expect(&outcome, 0, &pieces);
+    assert!(
+        !outcome.stderr.contains("tidemalloc::") && !outcome.stderr.contains("operator new"),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn sampling_has_no_bias() {
+    let records = scratch();
+    let options = ["profile", "--interval", "8 KiB", "--records", text(records.path())];
+    expect(&under(&options, &holders(), &["churn"]), 0, &["a sample every 8.0 KiB"]);
+    let total = mebibytes(records.path(), "total");
+    for (function, expected) in [
+        ("first_of_pair", 256.0),
+        ("second_of_pair", 256.0),
+        ("third_by_new", 128.0),
+        ("regrow", 128.0),
+    ] {
+        assert_near(&total, function, expected, 0.05);
+    }
+    let peak = mebibytes(records.path(), "peak");
+    for (function, expected) in
+        [("spike", 64.0), ("fill_cache", 33.0), ("load_rows", 16.0), ("first_of_pair", 0.0)]
+    {
+        assert_near(&peak, function, expected, 0.1);
+    }
+    let live = mebibytes(records.path(), "live");
+    assert_near(&live, "fill_cache", 32.0, 0.1);
+    assert_near(&live, "spike", 0.0, 0.0);
+}
+
+#[test]
+fn a_killed_program_leaves_its_profile() {
+    let outcome = under(&["profile"], &holders(), &["killed"]);
+    expect(
+        &outcome,
+        128 + libc::SIGKILL,
+        &["SIGKILL", "Held at the peak", &at("spike"), "Held when last recorded", &at("cache")],
+    );
+}
+
+#[test]
+fn a_running_service_gives_a_snapshot() {
+    let directory = scratch();
+    let run = || holders().run().arg("wait").current_dir(directory.path());
+    let service = Waiting::start(run().env("TIDEMALLOC_PROFILE", "on"));
+    let outcome = tidemalloc(&["profile", "--pid", &service.pid()]).outcome();
+    expect(&outcome, 0, &["Held at the peak", &at("spike"), "Held now", &at("cache")]);
+    let plain = Waiting::start(run());
+    expect_refusal(
+        &tidemalloc(&["profile", "--pid", &plain.pid()]).outcome(),
+        "TIDEMALLOC_PROFILE=on",
+    );
+}
+
+#[test]
+fn the_program_can_start_and_stop_the_profile() {
+    let directory = scratch();
+    let record = directory.path().join("saved.tide");
+    holders().run().arg("switched").arg(&record).current_dir(directory.path()).succeeds();
+    let total = mebibytes(&record, "total");
+    assert_near(&total, "fill_cache", 34.0, 0.12);
+    assert_near(&total, "load_rows", 0.0, 0.0);
+    assert_near(&total, "spike", 0.0, 0.0);
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn reaching_the_limit_saves_a_profile() {
+    expect(
+        &under(&["profile"], &holders(), &["limit"]),
+        0,
+        &["Held at the memory limit", &at("hog")],
+    );
+}
+
+#[test]
+fn exports_are_private_and_keep_text_as_text() {
+    let directory = scratch();
+    let [graph, pprof, link] =
+        ["heap.svg", "heap.pb.gz", "link.svg"].map(|name| directory.path().join(name));
+    let options = [
+        "profile",
+        "--flame-graph",
+        text(&graph),
+        "--pprof",
+        text(&pprof),
+        "--records",
+        text(directory.path()),
+    ];
+    expect(&under(&options, &holders(), &["<script>"]), 0, &["wrote", "wrote"]);
+    let drawing = fs::read_to_string(&graph).unwrap();
+    assert!(drawing.contains("<title>spike (") && drawing.contains("&lt;script&gt;"));
+    let mut profile = Vec::new();
+    flate2::read::GzDecoder::new(fs::File::open(&pprof).unwrap())
+        .read_to_end(&mut profile)
+        .unwrap();
+    assert!(
+        ["inuse_space", "peak_space", "fill_cache"]
+            .iter()
+            .all(|name| String::from_utf8_lossy(&profile).contains(name))
+    );
+    for file in fs::read_dir(directory.path()).unwrap() {
+        assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+    symlink(&pprof, &link).unwrap();
+    expect_refusal(
+        &under(&["profile", "--flame-graph", text(&link)], &holders(), &["exit"]),
+        "it is a link",
+    );
+}
+
+#[test]
+fn bad_records_are_refused() {
+    let directory = scratch();
+    expect_refusal(&tidemalloc(&["report"]).arg(directory.path()).outcome(), "there is no record");
+    under(&["profile", "--records", text(directory.path())], &holders(), &["exit"]);
+    let path = fs::read_dir(directory.path()).unwrap().next().unwrap().unwrap().path();
+    let good = fs::read(&path).unwrap();
+    let newer = [&good[..8], &[99], &good[9..]].concat();
+    for (bytes, message) in [
+        (&b"text"[..], "not a tidemalloc record"),
+        (&good[..200], "cut short"),
+        (&newer, "version 99"),
+    ] {
+        fs::write(&path, bytes).unwrap();
+        expect_refusal(&tidemalloc(&["report"]).arg(&path).outcome(), message);
+    }
+}
+
+#[test]
+fn bad_settings_are_named_and_the_program_runs() {
+    for (name, value) in [
+        ("TIDEMALLOC_PROFILE", "often"),
+        ("TIDEMALLOC_CHECK", "2"),
+        ("TIDEMALLOC_GUARD_ALIGN", "3"),
+    ] {
+        let outcome = holders().run().arg("exit").env(name, value).succeeds();
+        assert!(outcome.stderr.contains(name) && outcome.stderr.lines().count() == 1, "{outcome}");
+    }
+    let homeless = holders()
+        .run()
+        .arg("exit")
+        .env("TIDEMALLOC_PROFILE", "on")
+        .env("TIDEMALLOC_RECORDS", "/dev/null/x");
+    assert!(homeless.succeeds().stderr.contains("cannot write a record in \"/dev/null/x\""));
+}
