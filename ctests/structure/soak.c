@@ -54,6 +54,18 @@ static long mean(const long *samples, int count)
     return sum / count;
 }
 
+/* Resident memory swings from moment to moment, so one reading would say little. */
+static long mean_resident_over(size_t milliseconds)
+{
+    long readings[10];
+    size_t pause = milliseconds / COUNT(readings);
+    for (size_t i = 0; i < COUNT(readings); i++) {
+        nanosleep(&(struct timespec){pause / 1000, pause % 1000 * 1000000}, NULL);
+        readings[i] = resident_bytes();
+    }
+    return mean(readings, COUNT(readings));
+}
+
 int main(int argc, char **argv)
 {
     size_t seconds = number_argument(argc, argv, 1), thread_count = number_argument(argc, argv, 2);
@@ -67,10 +79,8 @@ int main(int argc, char **argv)
     while (operations < thread_count * OPERATIONS_PER_THREAD) /* Until the heap has filled. */
         usleep(10000);
     long resident[SAMPLES];
-    size_t milliseconds = seconds * 1000 / SAMPLES;
     for (int i = 0; i < SAMPLES; i++) {
-        nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000}, NULL);
-        resident[i] = resident_bytes();
+        resident[i] = mean_resident_over(seconds * 1000 / SAMPLES);
         say(1, "%3d%%: %ld KiB resident, %lu operations, %lu forks", (i + 1) * 100 / SAMPLES,
             resident[i] / 1024, (unsigned long)operations, (unsigned long)forks);
     }
