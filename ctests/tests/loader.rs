@@ -33,6 +33,8 @@ fn the_library_can_be_loaded_and_closed() {
     require!(Glibc);
     let program = Program::new("loader/dlopen-and-dlclose.c").linkage(Linkage::Absent).build();
     program.run().arg(&library().shared).succeeds();
+    let plugin = Program::new("loader/plugin-with-own-copy.c").linkage(Linkage::Archive);
+    program.run().arg(plugin.build_plugin()).succeeds();
 }
 
 #[test]

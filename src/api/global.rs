@@ -19,8 +19,8 @@ pub struct TideMalloc;
 
 #[inline(never)]
 fn allocate_slowly(layout: Layout) -> *mut u8 {
-    // Naming the constructor keeps the linker from leaving it out.
-    core::hint::black_box(&super::startup::CONSTRUCTOR);
+    // Naming these keeps the linker from leaving them out.
+    core::hint::black_box([&super::startup::CONSTRUCTOR, &super::startup::DESTRUCTOR]);
     heap::allocate_aligned(layout.size(), layout.align())
 }
 

@@ -1,4 +1,5 @@
-//! What happens when the library is loaded. Allocation works before that, with the default options.
+//! What happens when the library is loaded and unloaded. Allocation works before the one, with the
+//! default options, and at exit after the other.
 
 use crate::sys::field::Field;
 use crate::{debug, heap, options};
@@ -21,4 +22,12 @@ pub fn load_options() -> bool {
         LOADED.set(options::load(debug::OPTIONS));
     }
     LOADED.get()
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+pub static DESTRUCTOR: extern "C" fn() = stop;
+
+extern "C" fn stop() {
+    heap::thread::stop_watching_exits();
 }

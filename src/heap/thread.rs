@@ -17,6 +17,8 @@ const EXITED: usize = usize::MAX;
 
 /// One more than the key whose destructor tells us of a thread's exit, or 0.
 static KEY: AtomicUsize = AtomicUsize::new(0);
+/// In place of a key that has been given up for good.
+const WITHDRAWN: usize = usize::MAX;
 static FAST_PATHS_OFF: Field<bool> = Field::zero();
 
 #[inline(always)]
@@ -114,7 +116,7 @@ fn start() -> Option<&'static Heap> {
 fn exit_key() -> Option<libc::pthread_key_t> {
     if KEY.load(Acquire) == 0 {
         let mut key = 0;
-        // SAFETY: `key` is writable, and the library is never unloaded.
+        // SAFETY: `key` is writable, and is withdrawn before this code is unloaded.
         if unsafe { libc::pthread_key_create(&raw mut key, Some(exit)) } == 0
             && KEY.compare_exchange(0, key as usize + 1, AcqRel, Acquire).is_err()
         {
@@ -122,7 +124,19 @@ fn exit_key() -> Option<libc::pthread_key_t> {
             unsafe { libc::pthread_key_delete(key) };
         }
     }
-    KEY.load(Acquire).checked_sub(1).map(|key| key as libc::pthread_key_t)
+    key_in(KEY.load(Acquire))
+}
+
+fn key_in(word: usize) -> Option<libc::pthread_key_t> {
+    word.checked_sub(1)?.try_into().ok()
+}
+
+/// Keeps exiting threads from calling us, since `dlclose` may unload a plug-in that holds this copy.
+pub fn stop_watching_exits() {
+    if let Some(key) = key_in(KEY.swap(WITHDRAWN, AcqRel)) {
+        // SAFETY: the key is ours. Heaps that are left behind stay valid.
+        unsafe { libc::pthread_key_delete(key) };
+    }
 }
 
 extern "C" fn exit(_: *mut c_void) {
