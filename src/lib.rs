@@ -3,9 +3,9 @@
 //! Rust programs use it through [`TideMalloc`]. The other public items serve the C library and the
 //! command-line tool, and may change in any release.
 //!
-//! Each module uses only those listed after it: `arenas`; `api`; `debug`; `heap`; `small`, `medium`
-//! and `large`; `pages`; `options`; `collections`; `sys`. `docs/design.md` has the glossary and the
-//! reasons.
+//! Each module uses only those listed after it: `arenas`; `api`; `debug`; `accounts`; `heap`;
+//! `small`, `medium` and `large`; `pages`; `options`; `collections`; `sys`. `docs/design.md` has
+//! the glossary and the reasons.
 
 #![cfg_attr(not(test), no_std)]
 
@@ -14,6 +14,8 @@ compile_error!("tidemalloc supports Linux on x86_64 and aarch64");
 
 extern crate alloc;
 
+#[doc(hidden)]
+pub mod accounts;
 #[doc(hidden)]
 pub mod api;
 #[doc(hidden)]

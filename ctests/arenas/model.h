@@ -1,13 +1,18 @@
 /* The shadow model that the allocators are run against: the set of live blocks. Every byte of a
  * block holds the block's own value, so any overlap or stray write shows when it is freed.
  *
- * A program takes SEED and BACKING, which is heap, budget, buffer or spill (buffer, then heap). */
+ * A program takes SEED and BACKING, which is heap, budget, buffer or spill (buffer, then heap).
+ * A third argument says that it runs under checking. */
 #ifndef TIDEMALLOC_MODEL_H
 #define TIDEMALLOC_MODEL_H
 
 #include "check.h"
 
 #include <tidemalloc_inline.h>
+
+#ifndef UNCHECKED
+#define UNCHECKED false
+#endif
 
 enum { STEPS = 40000, MOST_BLOCKS = 2000, BUDGET = 200000 };
 
@@ -24,7 +29,7 @@ struct model {
 };
 
 static uint64_t seed;
-static tide_options options = {.name = "model"};
+static tide_options options = {.name = "model", .unchecked = UNCHECKED};
 /* Under checking, blocks are stand-ins, whose addresses say nothing about the allocator. */
 static bool real_addresses;
 static size_t refusals;
@@ -43,7 +48,8 @@ static inline void start_model(int argc, char **argv)
     if (argument_is(argc, argv, 2, "budget") || argument_is(argc, argv, 2, "spill"))
         options.budget = BUDGET;
     if (argument_is(argc, argv, 2, "buffer") || argument_is(argc, argv, 2, "spill")) {
-        static unsigned char buffer[BUDGET + 64];
+        /* Aligned, so that what fits does not vary with where the program is loaded. */
+        static _Alignas(8192) unsigned char buffer[BUDGET + 64];
         options.buffer = buffer + below(64);
         options.buffer_size = options.budget ? BUDGET / 10 : BUDGET;
     }

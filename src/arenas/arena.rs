@@ -8,12 +8,13 @@ use core::ffi::c_void;
 use core::ops::Range;
 use core::ptr;
 
-use super::account::{Account, address_of, at};
 use super::backing::Chunks;
 use super::marks::{ArenaMark, History};
-use super::registry::{Member, Registrable, register};
+use super::registry::{Registrable, register};
 use super::storage::{self, Heap, Vec};
 use super::{Refusal, Request, Settings};
+use crate::accounts::listing::Member;
+use crate::accounts::{Account, address_of, at};
 
 enum Space {
     Chunks(Chunks),

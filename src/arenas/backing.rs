@@ -3,8 +3,8 @@
 use core::cell::Cell;
 use core::ops::Range;
 
-use super::account::{Account, Word, address_of, at};
 use super::{Refusal, Request, Settings, storage};
+use crate::accounts::{Account, Word, address_of, at};
 use crate::sys::os;
 
 /// The heap's own alignment, and the page alignment that users of a whole region tend to need.

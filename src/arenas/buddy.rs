@@ -7,12 +7,13 @@
 use core::cell::RefCell;
 use core::ptr;
 
-use super::account::Account;
 use super::backing::Region;
 use super::loans::{self, Loans};
-use super::registry::{Member, Registrable, register};
+use super::registry::{Registrable, register};
 use super::storage::{self, Box};
 use super::{Refusal, Request, Settings};
+use crate::accounts::Account;
+use crate::accounts::listing::Member;
 
 /// The smallest block: room for the two links.
 const UNIT: usize = 16;

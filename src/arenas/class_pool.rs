@@ -6,12 +6,13 @@
 use core::cell::Cell;
 use core::ops::Range;
 
-use super::account::Account;
 use super::backing::{Chunks, Finder};
 use super::free_list::{FreeList, REFILL_BYTES};
 use super::loans::{self, Loans};
-use super::registry::{Member, Registrable, register};
+use super::registry::{Registrable, register};
 use super::{Refusal, Request, Settings};
+use crate::accounts::Account;
+use crate::accounts::listing::Member;
 use crate::sys::os;
 
 const STEP: usize = 8;

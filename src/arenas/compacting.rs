@@ -10,13 +10,14 @@ use core::cell::RefCell;
 use core::ops::Range;
 use core::ptr;
 
-use super::account::Account;
 use super::backing::Region;
 use super::layout::{BlockHandle, LARGEST_REGION, Layout, Slot, UNIT};
 use super::loans::Loans;
-use super::registry::{Member, Registrable, register};
+use super::registry::{Registrable, register};
 use super::storage::Map;
 use super::{Refusal, Request, Settings};
+use crate::accounts::Account;
+use crate::accounts::listing::Member;
 use crate::sys::os;
 
 /// What a step is charged for looking at a block, so that it is short even if nothing moves.

@@ -2,7 +2,7 @@
 
 use core::ptr;
 
-use super::account::Word;
+use crate::accounts::Word;
 
 /// A refill cuts at most this many bytes, so that it touches about one page ahead of need.
 pub const REFILL_BYTES: usize = 4096;

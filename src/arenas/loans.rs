@@ -7,13 +7,10 @@
 
 use core::cell::{Cell, RefCell, UnsafeCell};
 
-use super::account::Account;
 use super::storage::{self, Map};
 use super::{Refusal, Request};
-
-pub fn is_checking() -> bool {
-    false
-}
+use crate::accounts::Account;
+use crate::debug;
 
 /// What a loan stands for.
 #[derive(Clone, Copy)]
@@ -84,7 +81,7 @@ impl Drop for Loans {
 /// Reports the free of a pointer that is no block of this allocator.
 #[cold]
 pub fn reject(account: &Account, function: &str, block: usize) -> ! {
-    if is_checking() {
+    if debug::is_checking() {
         // The checker knows a stand-in that was freed before, and where.
         // SAFETY: it validates the pointer, and the program does not run again.
         unsafe { storage::free(block) }

@@ -1,6 +1,6 @@
 //! Purpose-built allocators on top of the heap.
 //!
-//! What the family shares is written once: [`account`] counts bytes against a budget, [`registry`]
+//! What the family shares is written once: [`Account`] counts bytes against a budget, [`registry`]
 //! names each allocator and lists it for statistics, [`backing`] supplies memory from the caller's
 //! buffer or the heap, and [`loans`] makes blocks visible to the checking mode.
 //!
@@ -8,7 +8,6 @@
 //! integers with exposed provenance, as they are in `include/tidemalloc_inline.h`, which bumps
 //! and pops on the leading fields of [`Arena`], [`Pool`] and [`ClassPool`].
 
-mod account;
 mod arena;
 mod backing;
 mod buddy;
@@ -24,7 +23,7 @@ pub mod registry;
 mod request;
 mod storage;
 
-pub use account::{Account, AllocatorUsage};
+pub use crate::accounts::{Account, AllocatorUsage};
 pub use arena::Arena;
 pub use buddy::Buddy;
 pub use class_pool::ClassPool;

@@ -3,8 +3,9 @@
 use core::cell::Cell;
 
 use super::backing::Region;
-use super::registry::{Member, Registrable, register};
+use super::registry::{Registrable, register};
 use super::{Arena, Refusal, Settings};
+use crate::accounts::listing::Member;
 
 /// Two arenas that take turns, each with half of the budget and of the buffer.
 #[repr(C)]

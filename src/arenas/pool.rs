@@ -10,18 +10,19 @@
 
 use core::cell::Cell;
 
-use super::account::{Account, Word, at};
 use super::backing::{Chunks, Finder};
 use super::free_list::{FreeList, REFILL_BYTES};
 use super::loans::{self, Loans};
-use super::registry::{Member, Registrable, register};
+use super::registry::{Registrable, register};
 use super::storage::{self, Heap, Vec};
 use super::{Refusal, Request, Settings};
+use crate::accounts::listing::{MOST_PARTS, Member};
+use crate::accounts::{Account, Word, at};
 use crate::heap;
 use crate::sys::lock::Lock;
 
 /// Threads beyond this many at once use the central list.
-pub(super) const MOST_CACHES: usize = 256;
+const MOST_CACHES: usize = MOST_PARTS;
 const FREE: &str = "tide_pool_free";
 
 /// One thread's free blocks. Aligned so that two caches share no pair of cache lines.

@@ -4,8 +4,8 @@ use core::alloc::Layout;
 use core::ffi::{CStr, c_char, c_void};
 use core::ops::Range;
 
-use super::loans;
-use super::registry::Name;
+use crate::accounts::listing::Name;
+use crate::debug;
 
 /// Why a call gave nothing. The allocator stays usable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +93,7 @@ impl Settings {
             name: Name::new(name.map_or(b"unnamed", CStr::to_bytes)),
             budget,
             buffer: start..start + size.min(budget),
-            checked: !options.unchecked && loans::is_checking(),
+            checked: !options.unchecked && debug::is_checking(),
         })
     }
 

@@ -7,6 +7,7 @@ use allocator_api2::alloc::{AllocError, Allocator};
 use foldhash::fast::FixedState;
 
 use super::{Refusal, Request};
+use crate::debug::{self, Call, Form};
 use crate::heap;
 
 pub type Vec<T> = allocator_api2::vec::Vec<T, Heap>;
@@ -33,16 +34,28 @@ unsafe impl Allocator for Heap {
     }
 }
 
-pub fn allocate(request: Request) -> Result<usize, Refusal> {
-    let block = NonNull::new(heap::allocate_aligned(request.size, request.align));
-    block.map(|block| block.as_ptr().expose_provenance()).ok_or(Refusal::Exhausted)
+/// Memory for the program's blocks. Unlike our tables, the diagnostics see it, so a profile names
+/// the call that made an allocator grow.
+pub fn allocate(Request { size, align }: Request) -> Result<usize, Refusal> {
+    let block = if debug::is_on() {
+        debug::allocate(debug::Request {
+            size,
+            alignment: align,
+            zeroed: false,
+            form: Form::Malloc,
+        })
+    } else {
+        heap::allocate_aligned(size, align)
+    };
+    NonNull::new(block).map(|block| block.as_ptr().expose_provenance()).ok_or(Refusal::Exhausted)
 }
 
 /// # Safety
 /// `block` came from [`allocate`] and is not used again.
 pub unsafe fn free(block: usize) {
+    let block = ptr::with_exposed_provenance_mut(block);
     // SAFETY: the caller's promise.
-    unsafe { heap::free(ptr::with_exposed_provenance_mut(block)) }
+    unsafe { if debug::is_on() { debug::free(block, Call::Free) } else { heap::free(block) } }
 }
 
 /// Moves `value` to the heap, until [`reclaim`].

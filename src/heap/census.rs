@@ -189,9 +189,9 @@ pub fn take(
 }
 
 /// A private copy of a record, whose links must not be followed.
-fn read<T>(memory: &impl Memory, address: usize) -> Option<T> {
+pub(crate) fn read<T>(memory: &impl Memory, address: usize) -> Option<T> {
     let mut value = MaybeUninit::<T>::uninit();
-    // SAFETY: this module reads only records of integers, flags and addresses, from their own kind.
+    // SAFETY: callers read only records of integers and addresses, or flags from their own kind.
     unsafe {
         memory.read(
             address,

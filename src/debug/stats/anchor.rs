@@ -3,6 +3,7 @@
 
 use core::sync::atomic::AtomicUsize;
 
+use crate::accounts::listing;
 use crate::debug::{record, scratch};
 use crate::heap::census::{self, Roots};
 use crate::large::Extent;
@@ -22,6 +23,8 @@ pub struct Anchor {
     pub roots: *const Roots,
     pub scratch: *const [[AtomicUsize; 2]; scratch::CHUNK_LIMIT],
     pub record: *const AtomicUsize,
+    /// The head of the purpose-built allocators' listing.
+    pub allocators: *const usize,
     /// Keeps the anchor in writable data, of which a program has far less than of constants.
     writable: AtomicUsize,
 }
@@ -45,5 +48,6 @@ pub static ANCHOR: Anchor = Anchor {
     roots: &raw const census::ROOTS,
     scratch: &raw const scratch::CHUNKS,
     record: &raw const record::ADDRESS,
+    allocators: (&raw const listing::FIRST).cast(),
     writable: AtomicUsize::new(0),
 };

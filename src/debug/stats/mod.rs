@@ -1,6 +1,7 @@
 //! Where a process's resident memory is: the heap's census, joined with what the kernel knows of
 //! each page. The same code serves this process and, through a `Memory`, any other.
 
+mod allocators;
 mod anchor;
 mod render;
 mod segments;
@@ -64,6 +65,7 @@ pub struct Stats {
 pub struct Report {
     pub pid: u32,
     pub stats: Stats,
+    allocators: allocators::Groups,
 }
 
 pub fn own() -> Result<Report, Errno> {
@@ -137,7 +139,7 @@ pub fn take(
     stats.allocated = stats.sizes.iter().map(|band| band.bytes).sum();
     stats.blocks = stats.sizes.iter().map(|band| band.blocks).sum();
     stats.limit = census.limit as u64;
-    Ok(Report { pid, stats })
+    Ok(Report { pid, stats, allocators: allocators::Groups::take(memory, anchor) })
 }
 
 impl Stats {

@@ -131,6 +131,7 @@ impl Report {
                 band.blocks
             )?;
         }
+        self.allocators.text(out)?;
         writeln!(out, "\nVerdict: {}.", stats.verdict())
     }
 
@@ -153,6 +154,8 @@ impl Report {
                 comma(index)
             )?;
         }
+        write!(out, r#"],"allocators":["#)?;
+        self.allocators.json(out)?;
         writeln!(out, r#"],"verdict":"{}"}}"#, self.stats.verdict())
     }
 
@@ -179,10 +182,10 @@ impl Report {
                 )?;
             }
         }
-        Ok(())
+        self.allocators.prometheus(out)
     }
 }
 
-fn gauge(out: &mut String, name: &str, help: &str) -> fmt::Result {
+pub(super) fn gauge(out: &mut String, name: &str, help: &str) -> fmt::Result {
     writeln!(out, "# HELP tidemalloc_{name} {help}\n# TYPE tidemalloc_{name} gauge")
 }

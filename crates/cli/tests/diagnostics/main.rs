@@ -1,5 +1,6 @@
 //! `stats`, `profile`, `leaks`, `check` and `report`, on optimised programs without frame pointers.
 
+mod allocators;
 mod check;
 mod leaks;
 mod profile;

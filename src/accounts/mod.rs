@@ -1,4 +1,7 @@
-//! An allocator's bytes, counted against its budget.
+//! What the purpose-built allocators show of themselves: each one's bytes, counted against its
+//! budget, and the [`listing`] of them all. `arenas` writes these, and the statistics read them.
+
+pub mod listing;
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -6,7 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 /// A word with one writer at a time, which others may read at any moment.
 #[derive(Default)]
 #[repr(transparent)]
-pub(super) struct Word(AtomicUsize);
+pub(crate) struct Word(AtomicUsize);
 
 impl Word {
     pub const fn new(value: usize) -> Self {
@@ -54,17 +57,17 @@ impl Word {
 #[repr(C)]
 pub struct Account {
     /// An arena's next free address.
-    pub(super) cursor: Word,
+    pub(crate) cursor: Word,
     /// How far the inline code may bump the cursor.
-    pub(super) limit: Word,
+    pub(crate) limit: Word,
     /// Bytes in use, minus `cursor`, so that a bump has nothing else to update.
-    pub(super) used: Word,
-    pub(super) held: Word,
-    pub(super) budget: usize,
+    pub(crate) used: Word,
+    pub(crate) held: Word,
+    pub(crate) budget: usize,
     /// The address of the next account in the chain.
-    pub(super) next: Word,
+    pub(crate) next: Word,
     /// The address of the allocator's entry in the registry.
-    pub(super) entry: Word,
+    pub(crate) entry: Word,
 }
 
 /// A purpose-built allocator's figures, in bytes.
@@ -80,35 +83,35 @@ pub struct AllocatorUsage {
 }
 
 impl AllocatorUsage {
-    pub(super) fn include(&mut self, part: &Account) {
+    pub(crate) fn include(&mut self, part: &Account) {
         self.used = self.used.wrapping_add(part.in_use());
         self.held = self.held.wrapping_add(part.held.get());
         self.budget = self.budget.saturating_add(part.budget);
     }
 
     /// Figures that were read while the allocator ran can be torn.
-    pub(super) fn plausible(self) -> Self {
+    pub(crate) fn plausible(self) -> Self {
         Self { used: (self.used.cast_signed().max(0).cast_unsigned()).min(self.held), ..self }
     }
 }
 
 impl Account {
-    pub(super) fn new(budget: usize) -> Self {
+    pub(crate) fn new(budget: usize) -> Self {
         Self { budget, ..Self::default() }
     }
 
     #[inline]
-    pub(super) fn in_use(&self) -> usize {
+    pub(crate) fn in_use(&self) -> usize {
         self.used.get().wrapping_add(self.cursor.get())
     }
 
     /// How many more bytes may be held.
-    pub(super) fn room(&self) -> usize {
+    pub(crate) fn room(&self) -> usize {
         self.budget - self.held.get()
     }
 
     /// Adds `part` to the chain, which it must stay in until the allocator is destroyed.
-    pub(super) fn attach(&self, part: &Self) {
+    pub(crate) fn attach(&self, part: &Self) {
         part.entry.set(self.entry.get());
         part.next.set(self.next.get());
         self.next.publish(address_of(part));
@@ -125,14 +128,14 @@ impl Account {
     }
 }
 
-pub(super) fn address_of<T>(value: &T) -> usize {
+pub(crate) fn address_of<T>(value: &T) -> usize {
     core::ptr::from_ref(value).expose_provenance()
 }
 
 /// # Safety
 /// `address` is zero, or that of a `T` that lives for `'a`.
 #[inline]
-pub(super) unsafe fn at<'a, T>(address: usize) -> Option<&'a T> {
+pub(crate) unsafe fn at<'a, T>(address: usize) -> Option<&'a T> {
     // SAFETY: the caller's promise.
     unsafe { core::ptr::with_exposed_provenance::<T>(address).as_ref() }
 }
