@@ -21,9 +21,9 @@ pub const PROMOTION_HEAT: u8 = 8;
 /// The first heaps also promote a class that is merely busy, as a free into the nursery takes a
 /// few more instructions. Doing so in every heap would cost each thread a page per class.
 pub const EAGER_HEAPS: usize = 4;
-/// Neighbouring sizes share a class until it has this many slabs. Then the rounding costs more than
-/// a partly used slab for each size would.
-pub const SPLIT_SLABS: u32 = 8;
+/// A size leaves the class that it shares once rounding has cost it this many KiB, which is more
+/// than a partly used slab of its own would.
+pub const SPLIT_WASTE_KIB: u8 = 96;
 /// A class with this many slabs is expected to fill the next one.
 pub const DENSE_SLABS: u32 = 2;
 /// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock.
@@ -32,6 +32,8 @@ pub const SPARE_SLABS: usize = 4;
 pub const TICK_FREES: u32 = 1024;
 /// The same while memory is held for a loop that may have stopped.
 pub const WATCHFUL_TICK_FREES: u32 = 256;
+/// A heap that has freed less than this net is reusing its slots, so its pages are not examined.
+pub const CHURN_BYTES: usize = 256 * KIB;
 /// A heap that has freed this much net drops its cursors, in case its thread goes to sleep.
 pub const DROP_CURSORS_BYTES: usize = 256 * KIB;
 /// The same when it did so a moment ago: a loop must not rebuild its cursors in every round.

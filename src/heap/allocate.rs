@@ -92,7 +92,7 @@ fn attempt(size: usize, alignment: usize, zeroed: bool) -> Option<usize> {
         match SizeClass::of(size.max(1)).filter(|_| alignment == QUANTUM) {
             Some(wanted) => {
                 policy::tick();
-                heap.small.refill(heap.small.cursors.route(wanted))
+                heap.small.refill(wanted)
             }
             None => heap.cache.allocate(&heap.medium, units_for(size), alignment),
         }

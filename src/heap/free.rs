@@ -38,7 +38,8 @@ pub(super) fn release(address: usize, block: Block) {
             }
         }
         Block::Medium(span, cell) => {
-            if !thread::heap().is_some_and(|heap| heap.is_between_ticks() && heap.cache.keep(cell))
+            if !thread::heap()
+                .is_some_and(|heap| heap.is_between_ticks() && heap.cache.keep(cell, address))
             {
                 free_medium(span, cell);
             }
@@ -63,7 +64,7 @@ fn free_small(address: usize, slab: Slab, slot: Slot) {
 fn free_medium(span: &Span, cell: &'static Cell) {
     let size = cell.size();
     match thread::heap_for_free() {
-        Some(heap) if heap.tick_if_due() && heap.cache.keep(cell) => {}
+        Some(heap) if heap.tick_if_due() && heap.cache.keep(cell, cell.start()) => {}
         Some(heap) => heap.cache.free(&heap.medium, span, cell),
         None => MediumHeap::free(cell),
     }

@@ -19,9 +19,15 @@ use crate::tuning::{
 const BINS: usize = 56;
 
 /// By depth first, so that a shallow cache touches little.
-struct Stacks([[Link<Cell>; BINS]; CACHE_DEPTH]);
+struct Stacks([[Entry; BINS]; CACHE_DEPTH]);
 
-// SAFETY: links only.
+/// It repeats what the cell says, so that a hit need not wait for the cell.
+struct Entry {
+    block: Link<Cell>,
+    start: Field<usize>,
+}
+
+// SAFETY: links and fields only.
 unsafe impl Zeroed for Stacks {}
 
 /// Zero bytes are an empty cache with no room. Only its thread uses it.
@@ -56,13 +62,14 @@ const fn ceiling(bin: usize) -> usize {
 
 impl Cache {
     #[inline(always)]
-    fn slot(&self, bin: usize, depth: usize) -> Option<&'static Link<Cell>> {
+    fn slot(&self, bin: usize, depth: usize) -> Option<&'static Entry> {
         self.stacks.get()?.0.get(depth)?.get(bin)
     }
 
     #[inline(always)]
-    fn top(&self, bin: usize) -> Option<&'static Cell> {
-        self.slot(bin, usize::from(self.depths[bin].get()).wrapping_sub(1))?.get()
+    fn top(&self, bin: usize) -> Option<(&'static Cell, usize)> {
+        let entry = self.slot(bin, usize::from(self.depths[bin].get()).wrapping_sub(1))?;
+        Some((entry.block.get()?, entry.start.get()))
     }
 
     #[inline(always)]
@@ -75,9 +82,11 @@ impl Cache {
     #[inline(always)]
     pub fn take(&self, units: usize, alignment: usize) -> Option<usize> {
         self.streak.set(0);
-        let block = self.top(bin(units)).filter(|block| block.units() >= units)?;
-        let start = Some(block.start())
-            .filter(|start| alignment == QUANTUM || start & (alignment - 1) == 0)?;
+        let (block, start) = self.top(bin(units))?;
+        if block.units() < units || (alignment != QUANTUM && start & (alignment - 1) != 0) {
+            return None;
+        }
+
         self.pop(bin(units), block);
         self.hits.update(|hits| hits.wrapping_add(1));
         block.set_state(State::Live);
@@ -93,7 +102,7 @@ impl Cache {
         alignment: usize,
     ) -> Option<usize> {
         let bin = bin(units);
-        if let Some(misfit) = self.top(bin) {
+        if let Some((misfit, _)) = self.top(bin) {
             self.varied.update(|varied| varied | u64::from(misfit.units() < units) << bin);
             self.pop(bin, misfit);
             MediumHeap::free(misfit);
@@ -130,22 +139,23 @@ impl Cache {
         }
     }
 
-    /// Keeps a live block, if there is room.
+    /// Keeps the live block at `start`, if there is room.
     #[inline(always)]
-    pub fn keep(&self, block: &'static Cell) -> bool {
+    pub fn keep(&self, block: &'static Cell, start: usize) -> bool {
         self.streak.update(|streak| streak + block.size());
-        self.push(block, self.room.get())
+        self.push(block, start, self.room.get())
     }
 
     #[inline(always)]
-    fn push(&self, block: &'static Cell, room: usize) -> bool {
+    fn push(&self, block: &'static Cell, start: usize, room: usize) -> bool {
         let (bin, bytes) = (bin(block.units()), self.bytes.get() + block.size());
         let depth = self.depths[bin].get();
         let Some(slot) = self.slot(bin, depth.into()).filter(|_| bytes <= room) else {
             return false;
         };
         block.set_state(State::Cached);
-        slot.set(Some(block));
+        slot.block.set(Some(block));
+        slot.start.set(start);
         self.depths[bin].set(depth + 1);
         self.bytes.set(bytes);
         true
@@ -164,7 +174,7 @@ impl Cache {
             counters::count(Event::SharedWrite);
             if self.room.get() < FOREIGN_BATCH_BYTES {
                 self.ensure_stacks();
-                if !self.push(block, FOREIGN_BATCH_BYTES) {
+                if !self.push(block, block.start(), FOREIGN_BATCH_BYTES) {
                     self.flush_with(Some(block));
                 }
                 return;
@@ -210,7 +220,7 @@ impl Cache {
         extra.inspect(|block| block.set_state(State::Cached)).map(&mut merge);
         for (bin, depth) in self.depths.iter().enumerate().filter(|(_, depth)| depth.get() != 0) {
             (0..depth.get().into())
-                .filter_map(|depth| self.slot(bin, depth)?.get())
+                .filter_map(|depth| self.slot(bin, depth)?.block.get())
                 .for_each(&mut merge);
             depth.set(0);
         }

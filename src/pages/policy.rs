@@ -182,8 +182,9 @@ fn floor() -> usize {
 }
 
 fn below_peak() -> usize {
-    let spare = PRESSURE.get().saturating_sub(PEAK.get() / 2) / 2;
-    (PEAK.get() + spare).saturating_sub(used())
+    let (pressure, peak) = (PRESSURE.get(), PEAK.get());
+    let spare = pressure.min(peak / 16) + pressure.saturating_sub(peak / 2) / 2;
+    (peak + spare).saturating_sub(used())
 }
 
 /// The limit, less a share for our tables and for what heaps have not reported yet.

@@ -35,12 +35,10 @@ impl SizeClass {
         (self.0 + 1) * QUANTUM
     }
 
-    /// The classes that share slabs while they have few blocks: above 128 bytes, those in the same
-    /// quarter of a doubling. The last serves them all, and has every alignment that they have.
-    pub const fn group(self) -> core::ops::Range<usize> {
-        let width = 1 << (self.0 | 4).ilog2() >> 2;
-        let first = self.0 / width * width;
-        first..first + width
+    /// The class that serves this one while it has few blocks: above 128 bytes, the last in the same
+    /// quarter of a doubling. It has every alignment that this one has.
+    pub const fn shared(self) -> Self {
+        Self(self.0 | ((1 << (self.0 | 4).ilog2() >> 2) - 1))
     }
 }
 
@@ -93,7 +91,7 @@ pub static NO_CURSORS: Cursors = {
     let mut index = 0;
     while index < CLASSES {
         let class = SizeClass(index);
-        cursors.routes[index] = Cell::new(((class.group().end - 1) * ROUTE_SCALE) as u8);
+        cursors.routes[index] = Cell::new((class.shared().0 * ROUTE_SCALE) as u8);
         cursors.all[index].size = class.size();
         index += 1;
     }
@@ -107,12 +105,8 @@ impl Cursors {
         SizeClass(usize::from(self.routes[wanted.index()].get()) / ROUTE_SCALE)
     }
 
-    /// Makes the sizes in the group of `class` share slabs, or stop sharing them.
-    pub(super) fn share(&self, class: SizeClass, shared: bool) {
-        for index in class.group() {
-            let target = if shared { class.group().end - 1 } else { index };
-            self.routes[index].set((target * ROUTE_SCALE) as u8);
-        }
+    pub(super) fn set_route(&self, wanted: SizeClass, served: SizeClass) {
+        self.routes[wanted.index()].set((served.index() * ROUTE_SCALE) as u8);
     }
 
     /// The fast path of `malloc`: a block for a request of class `wanted`.

@@ -23,7 +23,10 @@ pub(super) struct Class {
     /// Refills while in the nursery.
     pub heat: Field<u8>,
     /// When it last gave up a current slab that had emptied, in seconds, roughly.
-    pub emptied_at: Field<u16>,
+    pub emptied_at: Field<u8>,
+    /// An estimate of what this size loses by sharing a class.
+    pub wasted_kib: Field<u8>,
+    pub most_slabs: Field<u16>,
 }
 
 /// The lock guards everything but the cursors, which are the owning thread's.
@@ -34,8 +37,10 @@ pub struct SmallHeap {
     pub(super) holdings: Holdings,
     /// A bit for each class that has a current slab.
     pub(super) active: Field<u64>,
-    /// Bytes freed and not allocated again since the cursors were last dropped, and when that was.
+    /// Bytes freed and not allocated again.
     pub(super) net_freed: Field<usize>,
+    /// The least of that since the cursors were last dropped, and when that was.
+    pub(super) net_when_dropped: Field<usize>,
     pub(super) dropped_at: Field<u64>,
     pub(super) spares: List<Slabs>,
     pub(super) spare_count: Field<usize>,
@@ -128,7 +133,9 @@ impl SmallHeap {
             heap.shed();
             for (index, class) in heap.classes.iter().enumerate() {
                 class.heat.set(0);
-                heap.cursors.share(SizeClass::at(index), true);
+                class.wasted_kib.set(0);
+                class.most_slabs.set(0);
+                heap.cursors.set_route(SizeClass::at(index), SizeClass::at(index).shared());
             }
         }
         heap.holdings.ledger.report();

@@ -11,7 +11,9 @@ use crate::pages::residence::{Claim, UNIT, Word, bit_run, bytes_of};
 use crate::pages::{page_heap, policy};
 use crate::sys::os::{self, align_up};
 use crate::sys::report;
-use crate::tuning::{CELLS_PER_CLASS, DENSE_SLABS, PROMOTION_HEAT, SPLIT_SLABS, TICK_FREES};
+use crate::tuning::{
+    CELLS_PER_CLASS, DENSE_SLABS, KIB, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
+};
 use core::sync::atomic::Ordering::Relaxed;
 
 impl SmallHeap {
@@ -43,10 +45,11 @@ impl SmallHeap {
         })
     }
 
-    /// Finds the class free slots and takes one. `None` if there is no memory for them.
-    pub fn refill(&'static self, class: SizeClass) -> Option<usize> {
-        let heap = self.lock()?;
+    /// Finds free slots for requests of class `wanted` and takes one. `None` if there is no memory.
+    pub fn refill(&'static self, wanted: SizeClass) -> Option<usize> {
+        let (heap, class) = (self.lock()?, self.cursors.route(wanted));
         let slab = heap.choose(class)?;
+        heap.weigh_sharing(wanted, class);
         self.cursors.table.set(View::current());
         self.point(class, slab, 0);
         self.cursors.take(class)
@@ -95,14 +98,14 @@ impl Locked {
         if let Some((slab, _, free)) = current
             && free > slab.slot_count() / 8
         {
-            return self.activate(slab, free, false);
+            return self.activate(slab, false);
         }
         let listed = class.open.first().or(class.sealed.first());
         let partly_free = (listed.map(|span| self.unlist(Slab(span))))
             .or_else(|| class.is_promoted().then(|| central::take(self, size_class))?);
-        if let Some((slab, before, free)) = current {
+        if let Some((slab, before, _)) = current {
             if partly_free.is_none() && slab.slot_count() < slab.capacity() {
-                return self.activate(slab, free, true);
+                return self.activate(slab, true);
             }
             self.retire_exhausted(slab, before);
         }
@@ -113,7 +116,22 @@ impl Locked {
         class.current.set(Some(slab.0));
         self.active.update(|active| active | 1 << size_class.index());
         let free = slab.merge();
-        self.activate(slab, free, free == 0)
+        self.activate(slab, free == 0)
+    }
+
+    /// The request that takes a shared class to a new high is a sample of what fills it.
+    fn weigh_sharing(&self, wanted: SizeClass, served: SizeClass) {
+        let (own, shared) = (&self.classes[wanted.index()], &self.classes[served.index()]);
+        let slabs = shared.slabs.get() as u16;
+        if slabs > shared.most_slabs.get() {
+            shared.most_slabs.set(slabs);
+            let waste = GRANULE / KIB * (served.size() - wanted.size());
+            own.wasted_kib.update(|kib| kib.saturating_add(waste.div_ceil(served.size()) as u8));
+            if own.wasted_kib.get() >= SPLIT_WASTE_KIB {
+                own.heat.set(PROMOTION_HEAT);
+                self.cursors.set_route(wanted, wanted);
+            }
+        }
     }
 
     fn new_slab(&self, size_class: SizeClass) -> Option<Slab> {
@@ -121,10 +139,7 @@ impl Locked {
         if u32::from(class.cells.get()) >= CELLS_PER_CLASS {
             class.heat.set(PROMOTION_HEAT);
         }
-        if class.slabs.get() >= SPLIT_SLABS {
-            self.cursors.share(size_class, false);
-            size_class.group().for_each(|index| self.classes[index].heat.set(PROMOTION_HEAT));
-        }
+
         let slab = if class.is_promoted() { self.empty_slab(class) } else { nursery::take() }?;
         slab.format(size_class);
         self.admit(slab);
@@ -159,10 +174,9 @@ impl Locked {
         Some(Slab(span))
     }
 
-    /// Readies the current slab, which has `free` slots, for the cursor, with more if asked.
-    fn activate(&self, slab: Slab, free: usize, extend: bool) -> Option<Slab> {
-        let before = slab.slot_count();
-        let slots = if extend { self.extended_slots(slab) } else { before };
+    /// Readies the current slab for the cursor, with more if asked.
+    fn activate(&self, slab: Slab, extend: bool) -> Option<Slab> {
+        let slots = if extend { self.extended_slots(slab) } else { slab.slot_count() };
         if !slab.is_cell.get() {
             let pages = bit_run(0, align_up(slots * slab.size(), os::page_size()) / UNIT);
             let wanted = pages & !u64::from(slab.used_pages.get());
@@ -173,9 +187,7 @@ impl Locked {
             }
         }
         slab.add_slots(slots);
-        let offered = (free + slots - before) * slab.size();
-        self.net_freed.update(|freed| freed.saturating_sub(offered));
-        slab.live.set(slots as u16);
+        self.note_live(slab, slots);
         // A slab of several pages is watched for a program that frees its blocks and then sleeps.
         let watched = slab.extent.get() as usize > 2 * UNIT;
         let interval = if watched { (slots as u32 / 2).min(TICK_FREES) } else { TICK_FREES };

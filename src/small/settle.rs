@@ -7,13 +7,13 @@ use super::countdown::Reading;
 use super::heap::{Locked, SmallHeap};
 use super::nursery;
 use super::slab::{Slab, Slot, State};
-use super::survey::{count_free, survey};
+use super::survey::{Depth, Survey, count_free, survey};
 use crate::pages::policy;
 use crate::pages::residence::{UNIT, bytes_of};
 use crate::sys::clock;
 use crate::tuning::{
-    DROP_CURSORS_AGAIN_BYTES, DROP_CURSORS_BYTES, PROMOTION_HEAT, SPARE_SLABS, TICK_FREES,
-    WINDOW_MILLISECONDS,
+    CHURN_BYTES, DROP_CURSORS_AGAIN_BYTES, DROP_CURSORS_BYTES, PROMOTION_HEAT, SPARE_SLABS,
+    TICK_FREES, WINDOW_MILLISECONDS,
 };
 
 /// Why a slab is being settled.
@@ -45,7 +45,7 @@ impl SmallHeap {
         } else {
             heap.settle(slab, Look::ByOwner);
         }
-        if heap.net_freed.get() >= DROP_CURSORS_BYTES {
+        if heap.freed_since_drop() >= DROP_CURSORS_BYTES {
             heap.consider_dropping_cursors();
         }
         true
@@ -70,7 +70,7 @@ impl Locked {
             if live < noted - noted / 4 {
                 self.note_live(slab, live);
                 let emptied_at = &self.classes[slab.class().index()].emptied_at;
-                let now = (clock::now() / WINDOW_MILLISECONDS) as u16 | 1 << 15;
+                let now = (clock::now() / WINDOW_MILLISECONDS) as u8 | 1 << 7;
                 let is_loop = now.wrapping_sub(emptied_at.get()) < 2;
                 if live == 0 && !is_loop {
                     emptied_at.set(now);
@@ -100,17 +100,22 @@ impl Locked {
         self.holdings.ledger.report();
     }
 
-    fn note_live(&self, slab: Slab, live: usize) {
-        let freed = usize::from(slab.live.get()).saturating_sub(live) * slab.size();
-        self.net_freed.update(|net| net + freed);
+    pub(super) fn note_live(&self, slab: Slab, live: usize) {
+        let before = usize::from(slab.live.get()) * slab.size();
+        self.net_freed.update(|net| (net + before).saturating_sub(live * slab.size()));
+        self.net_when_dropped.update(|least| least.min(self.net_freed.get()));
         slab.live.set(live as u16);
+    }
+
+    fn freed_since_drop(&self) -> usize {
+        self.net_freed.get() - self.net_when_dropped.get()
     }
 
     #[cold]
     fn consider_dropping_cursors(&self) {
         let now = clock::now();
         let again = now.saturating_sub(self.dropped_at.get()) < WINDOW_MILLISECONDS;
-        if !again || self.net_freed.get() >= DROP_CURSORS_AGAIN_BYTES {
+        if !again || self.freed_since_drop() >= DROP_CURSORS_AGAIN_BYTES {
             self.dropped_at.set(now);
             self.drop_cursors(true);
         }
@@ -128,7 +133,7 @@ impl Locked {
                 self.drop_cursor(Slab(span));
             }
         }
-        self.net_freed.set(0);
+        self.net_when_dropped.set(self.net_freed.get());
     }
 
     pub(super) fn drop_cursor(&self, slab: Slab) {
@@ -191,9 +196,19 @@ impl Locked {
                 continue;
             }
             let found = if is_current {
-                survey(slab, thorough, |word| word.remote_bits())
+                // Slots that the cursor has yet to hand out will never be freed, so look sooner.
+                let out =
+                    slab.slot_count().saturating_sub(count_free(slab, |word| word.free_bits()));
+                let depth = if thorough || out == 0 { Depth::Pages } else { Depth::PagesIfSparse };
+                let found = survey(slab, depth, |word| word.remote_bits());
+                Survey { step: if out == 0 { found.step } else { found.step.min(out) }, ..found }
             } else {
-                survey(slab, thorough, |word| word.free_bits())
+                let depth = match self.net_freed.get() {
+                    _ if thorough => Depth::Pages,
+                    ..CHURN_BYTES => Depth::Count,
+                    _ => Depth::PagesIfSparse,
+                };
+                survey(slab, depth, |word| word.free_bits())
             };
             if found.free_pages != 0 {
                 slab.used_pages.update(|used| used & !found.free_pages);
@@ -206,11 +221,11 @@ impl Locked {
                 if found.live == 0 && (!slab.is_cell.get() || class.is_promoted() || thorough) {
                     return self.release(slab);
                 }
-                // Its next free takes the lock anyway, so sealing costs nothing, and lets other
-                // heaps use the slab if this thread goes to sleep.
+                // Its next free is likely to take the lock anyway, so sealing costs little, and lets
+                // other heaps use the slab if this thread goes to sleep.
                 let used = bytes_of(slab.used_pages.get().into());
                 let is_sparse = !slab.is_cell.get() && 2 * used < slab.extent.get() as usize;
-                if look == Look::ByOwner && found.step == 1 && is_sparse {
+                if look == Look::ByOwner && (found.step == 1 || found.live <= 2) && is_sparse {
                     self.seal(slab);
                 }
                 if slab.state() == State::Full && found.live < slab.slot_count() {

@@ -5,8 +5,15 @@
 
 use super::bitmap::Word;
 use super::slab::{Slab, State};
-use crate::pages::residence::{UNIT, bit_run};
+use crate::pages::residence::{UNIT, bit_run, bytes_of};
 use crate::sys::os;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    Count,
+    PagesIfSparse,
+    Pages,
+}
 
 pub struct Survey {
     pub live: usize,
@@ -21,9 +28,9 @@ pub fn count_free(slab: Slab, bits: impl Fn(Word) -> u64) -> usize {
     slab.words().map(|word| bits(word).count_ones() as usize).sum()
 }
 
-/// `bits` gives a word's free slots. Unless `thorough`, a mostly live slab's pages are not examined.
+/// `bits` gives a word's free slots.
 #[inline(always)]
-pub fn survey(slab: Slab, thorough: bool, bits: impl Fn(Word) -> u64) -> Survey {
+pub fn survey(slab: Slab, depth: Depth, bits: impl Fn(Word) -> u64) -> Survey {
     let (slots, free) = (slab.slot_count(), count_free(slab, &bits));
     let live = slots.saturating_sub(free);
     let worth_examining = slots * 2 / 5;
@@ -33,12 +40,14 @@ pub fn survey(slab: Slab, thorough: bool, bits: impl Fn(Word) -> u64) -> Survey 
             free_pages: if live == 0 { slab.used_pages.get() } else { 0 },
             step: live,
         };
-    } else if free < worth_examining && !thorough {
+    } else if depth == Depth::Count {
+        return Survey { live, free_pages: 0, step: live / 2 };
+    } else if free < worth_examining && depth == Depth::PagesIfSparse {
         return Survey { live, free_pages: 0, step: worth_examining - free };
     }
 
     let page = os::page_size();
-    let (mut free_pages, mut fewest, mut in_full_pages) = (0, live, 0);
+    let (mut free_pages, mut in_full_pages) = (0, 0);
     let mut unseen = u64::from(slab.used_pages.get());
     while unseen != 0 {
         let unit = unseen.trailing_zeros() as usize;
@@ -46,23 +55,21 @@ pub fn survey(slab: Slab, thorough: bool, bits: impl Fn(Word) -> u64) -> Survey 
         unseen &= !mask;
         let first = slab.divide(unit * UNIT);
         let end = (slab.divide(unit * UNIT + page - 1) + 1).min(slots);
-        let (mut slot, mut touching) = (first, 0);
+        let (mut slot, mut any_live, mut any_free) = (first, 0, 0);
         while slot < end {
             let count = (64 - slot % 64).min(end - slot);
-            let live_bits = !bits(slab.word(slot / 64)) & bit_run(slot % 64, count);
-            touching += live_bits.count_ones() as usize;
+            let (word, run) = (bits(slab.word(slot / 64)), bit_run(slot % 64, count));
+            (any_live, any_free) = (any_live | !word & run, any_free | word & run);
             slot += count;
         }
-        if touching == 0 {
-            free_pages |= mask as u16;
-        } else {
-            fewest = fewest.min(touching);
-            in_full_pages += if touching == end - first { touching } else { 0 };
-        }
+        free_pages |= if any_live == 0 { mask as u16 } else { 0 };
+        in_full_pages += if any_free == 0 { end.saturating_sub(first) } else { 0 };
     }
-    // No page empties in fewer than `fewest` frees. Frees in address order leave whole pages live,
-    // and will go on through them.
-    let step = fewest.max(in_full_pages.min(live) * 3 / 4).max(step_in_random_order(live));
+    // Frees in address order leave whole pages live, and will go on through them.
+    let in_order = in_full_pages.min(live) * 3 / 4;
+    // The last page empties only with the last block.
+    let on_one_page = bytes_of((slab.used_pages.get() & !free_pages).into()) <= page;
+    let step = if on_one_page { live } else { in_order.max(step_in_random_order(live)) };
     Survey { live, free_pages, step }
 }
 
