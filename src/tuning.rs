@@ -25,7 +25,7 @@ pub const EAGER_HEAPS: usize = 4;
 /// than a partly used slab of its own would.
 pub const SPLIT_WASTE_KIB: u8 = 96;
 /// A class with this many slabs is expected to fill the next one.
-pub const DENSE_SLABS: u32 = 2;
+pub const DENSE_SLABS: u32 = 1;
 /// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock.
 pub const SPARE_SLABS: usize = 4;
 /// The most frees into a current slab between two looks at the clock.
@@ -61,7 +61,7 @@ pub const CACHE_REFUSALS: u32 = 64;
 pub const MOVABLE_BLOCKS: usize = 16;
 
 /// A heap with this much in regions is expected to fill the next one.
-pub const DENSE_REGION_BYTES: usize = MIB;
+pub const DENSE_REGION_BYTES: usize = MIB / 2;
 
 // Large blocks
 
@@ -84,6 +84,8 @@ pub const BASE_BUDGET: usize = MIB;
 pub const BUDGET_DIVISOR: usize = 32;
 /// At its peak a growing heap keeps only this, plus a quarter of that share.
 pub const PEAK_BUDGET: usize = 512 * KIB;
+/// More while it grows by huge pages: purging the unused ends of its slabs would split them.
+pub const HUGE_GROWTH_BUDGET: usize = 2 * MIB;
 /// One call releases at most this much beyond what it frees or takes, which bounds its pause.
 pub const PURGE_STEP: usize = 2 * MIB;
 /// Pages needed again within this time count as a loop, and a loop idle this long has stopped.
@@ -94,7 +96,7 @@ pub const REPORT_BYTES: core::ops::RangeInclusive<usize> = 16 * KIB..=512 * KIB;
 /// A heap's first reports are made for every page, so that a light thread hides nothing.
 pub const EXACT_REPORTS: u8 = 100;
 /// Huge pages start here, where the unused part of one is a small share of the heap.
-pub const HUGE_PAGES_FROM: usize = 8 * MIB;
+pub const HUGE_PAGES_FROM: usize = 3 * MIB;
 
 // Threads
 

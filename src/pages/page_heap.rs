@@ -25,6 +25,8 @@ struct PageHeap {
     queues: [Queue; 4],
     /// Oldest first.
     dirty: List<DirtyChunks>,
+    /// A bit for each of the latest requests: whether it will fill its granules.
+    dense_history: u32,
 }
 
 static PAGE_HEAP: Lock<PageHeap> = Lock::new(PageHeap::new(Source::new()));
@@ -56,7 +58,14 @@ pub fn take(wanted: usize, dense: bool) -> Option<(&'static Chunk, Range<usize>)
             }
         }
     };
-    if dense && chunk.free.get() == u32::MAX && chunk.dirty.get() == 0 && policy::huge_pages_pay() {
+    // A chunk serves many requests, so the latest few decide, not the one that happens to be first.
+    heap.dense_history = heap.dense_history << 1 | u32::from(dense);
+    let will_fill = heap.dense_history.count_ones() >= 20 || (dense && wanted >= GRANULES / 4);
+    if will_fill
+        && chunk.free.get() == u32::MAX
+        && chunk.dirty.get() == 0
+        && policy::huge_pages_pay()
+    {
         // Clearing 2 MiB takes too long to hold the lock.
         chunk.free.set(0);
         drop(heap);
@@ -132,7 +141,7 @@ pub fn unmap_unused() {
 impl PageHeap {
     const fn new(source: Source) -> Self {
         let queues = [Queue::new(0), Queue::new(1), Queue::new(2), Queue::new(3)];
-        Self { source, queues, dirty: List::new() }
+        Self { source, queues, dirty: List::new(), dense_history: 0 }
     }
 
     fn offer(&self, chunk: &'static Chunk, granules: u32) {

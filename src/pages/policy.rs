@@ -19,8 +19,8 @@ use crate::sys::counters::{self, Event};
 use crate::sys::field::Field;
 use crate::sys::os::HUGE_PAGE;
 use crate::tuning::{
-    BASE_BUDGET, BUDGET_DIVISOR, HUGE_PAGES_FROM, PEAK_BUDGET, TICK_FREES, WATCHFUL_TICK_FREES,
-    WINDOW_MILLISECONDS,
+    BASE_BUDGET, BUDGET_DIVISOR, HUGE_GROWTH_BUDGET, HUGE_PAGES_FROM, PEAK_BUDGET, TICK_FREES,
+    WATCHFUL_TICK_FREES, WINDOW_MILLISECONDS,
 };
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
@@ -33,7 +33,6 @@ pub struct Totals {
 pub static TOTALS: Totals = Totals { used: AtomicIsize::new(0), idle: AtomicIsize::new(0) };
 
 static PEAK: Field<usize> = Field::zero();
-
 static ALLOWANCE: Field<usize> = Field::zero();
 /// When the allowance was last justified, and the least use and the bytes reused since then.
 static JUSTIFIED_AT: Field<u64> = Field::zero();
@@ -193,7 +192,10 @@ fn usable_limit() -> Option<usize> {
 }
 
 fn budget() -> usize {
-    let credit = CREDIT_END.get().saturating_sub(used()).min(HUGE_PAGE + used() / 16);
+    let credit = match CREDIT_END.get() {
+        0 => 0,
+        end => HUGE_GROWTH_BUDGET + end.saturating_sub(used()).min(HUGE_PAGE + used() / 16),
+    };
     let budget = if options::PURGE_OFF.get() {
         usize::MAX
     } else {

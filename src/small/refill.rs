@@ -110,7 +110,6 @@ impl Locked {
             self.retire_exhausted(slab, before);
         }
         let slab = partly_free.or_else(|| self.new_slab(size_class))?;
-
         slab.owner.set(self.identity());
         slab.set_state(State::Current);
         class.current.set(Some(slab.0));
@@ -139,7 +138,6 @@ impl Locked {
         if u32::from(class.cells.get()) >= CELLS_PER_CLASS {
             class.heat.set(PROMOTION_HEAT);
         }
-
         let slab = if class.is_promoted() { self.empty_slab(class) } else { nursery::take() }?;
         slab.format(size_class);
         self.admit(slab);
@@ -210,10 +208,10 @@ impl Locked {
         true
     }
 
-    /// A class that has filled slabs gets a whole one. Others grow by a quarter, or double over
+    /// A class that has filled several slabs gets a whole one. Others grow by a quarter, or double over
     /// pages that are resident anyway.
     fn extended_slots(&self, slab: Slab) -> usize {
-        if slab.is_cell.get() || self.classes[slab.class().index()].slabs.get() > DENSE_SLABS {
+        if slab.is_cell.get() || self.classes[slab.class().index()].slabs.get() > DENSE_SLABS + 1 {
             return slab.capacity();
         }
         let extent = align_up(slab.extent.get() as usize, UNIT);
