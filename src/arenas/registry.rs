@@ -37,6 +37,8 @@ fn with_list(change: impl FnOnce()) {
     static REPAIR: unsafe fn() = recover_after_fork;
     if heap::REPAIR_ARENAS.get().is_none() {
         heap::REPAIR_ARENAS.set(Some(&REPAIR));
+        // The library's constructor may not have run yet.
+        heap::install_fork_handlers();
     }
     let _guard = LOCK.lock();
     change();
