@@ -8,7 +8,7 @@ use core::{fmt, slice};
 use super::format::{Error, Kind};
 use super::record::StackId;
 use super::settings::SETTINGS;
-use super::table::{Block, Home, Table};
+use super::table::{self, Block, Home, Table};
 use super::tracker::Tracker;
 use super::{Call, Form, guard, kernel};
 use crate::sys::os::page_size;
@@ -46,6 +46,8 @@ impl Quarantine {
     /// The oldest block if the quarantine is too full. The newest stays, however large.
     fn pop_excess(&mut self, table: &Table) -> Option<Block> {
         (self.cost > SETTINGS.quarantine() && self.addresses.len() > 1).then_some(())?;
+        // By now these have long left the cache.
+        self.addresses.get(8).inspect(|&&soon| table::prefetch(soon));
         let block = table.get(self.addresses.pop_front()?)?;
         self.cost -= Self::cost(&block);
         Some(block)

@@ -129,6 +129,7 @@ fn track(block: Block) -> *mut u8 {
 
 #[inline(never)]
 fn remember(start: Start, block: &Block) {
+    table::prefetch(block.address);
     tracker::with_stack(start, |tracker, allocated| {
         tracker.insert(Block { allocated, checkpoint: tracker.checkpoints, ..*block });
     });
@@ -172,6 +173,7 @@ pub unsafe fn free(pointer: *mut u8, call: Call) {
 /// False if the block is from before the checking began.
 #[inline(never)]
 fn free_checked(start: Start, address: usize, call: Call) -> bool {
+    table::prefetch(address);
     tracker::with_stack(start, |tracker, stack| match tracker.table.get(address) {
         Some(block) => {
             tracker.verify_free(&block, call, stack);

@@ -7,8 +7,8 @@
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
 use core::ptr;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, compiler_fence};
 
 use super::kernel;
 use crate::sys::os;
@@ -69,6 +69,59 @@ fn map_page() -> *mut Page {
     new as *mut Page
 }
 
+/// Whether glibc, from 2.32, knows this to be the only thread. An atomic exchange waits for every
+/// pending cache miss, which makes it a quarter of the cost of tracking a block.
+#[inline(always)]
+fn is_alone() -> bool {
+    let flag = crate::address_of!("__libc_single_threaded", ".weak") as *const u8;
+    // SAFETY: the symbol is a byte, which changes only when this thread starts another.
+    !flag.is_null() && unsafe { *flag } != 0
+}
+
+/// Takes an open `state` for `holder`, or returns who has it.
+#[inline(always)]
+fn claim(state: &AtomicU32, holder: u32) -> Result<u32, u32> {
+    if !is_alone() {
+        return state.compare_exchange(OPEN, holder, Acquire, Relaxed);
+    }
+    match state.load(Relaxed) {
+        OPEN => state.store(holder, Relaxed),
+        other => return Err(other),
+    }
+    // For a signal handler's sake.
+    compiler_fence(SeqCst);
+    Ok(OPEN)
+}
+
+/// A lock that nobody waits for. One that a vanished thread held stays taken.
+#[repr(align(64))]
+pub struct Seat<T>(AtomicU32, UnsafeCell<Option<T>>);
+
+// SAFETY: as for `ForkLock`.
+unsafe impl<T> Sync for Seat<T> {}
+
+impl<T> Seat<T> {
+    pub const fn empty() -> Self {
+        Self(AtomicU32::new(OPEN), UnsafeCell::new(None))
+    }
+
+    /// Runs `action` on the contents of the first of `seats` that is free, or else on a spare.
+    #[inline(always)]
+    pub fn with_any<'a, R>(
+        mut seats: impl Iterator<Item = &'a Self>,
+        action: impl FnOnce(&mut Option<T>) -> R,
+    ) -> R
+    where
+        T: 'a,
+    {
+        let (seat, mut spare) = (seats.find(|seat| claim(&seat.0, 2).is_ok()), None);
+        // SAFETY: the seat is ours until the store below.
+        let result = action(seat.map_or(&mut spare, |seat| unsafe { &mut *seat.1.get() }));
+        seat.inspect(|seat| seat.0.store(OPEN, Release));
+        result
+    }
+}
+
 pub struct ForkLock<T> {
     name: Name,
     value: UnsafeCell<T>,
@@ -82,12 +135,13 @@ impl<T> ForkLock<T> {
         Self { name, value: UnsafeCell::new(value) }
     }
 
+    #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
         let word = &page()[self.name as usize];
         // Thread descriptors are more than 1 KiB apart.
         // SAFETY: `pthread_self` has no preconditions.
         let caller = ((unsafe { libc::pthread_self() } as usize >> 10 << 1) as u32).max(2);
-        let state = match word.state.compare_exchange(OPEN, caller, Acquire, Relaxed) {
+        let state = match claim(&word.state, caller) {
             Ok(_) => Some(&word.state),
             // Many programs call `exit` from a signal handler. The holder that it interrupted has
             // then vanished as in a fork, and waiting for it would hang.
@@ -146,11 +200,12 @@ impl<T> DerefMut for Guard<'_, T> {
 }
 
 impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Some(state) = self.state
-            && state.swap(OPEN, Release) & AWAITED != 0
-        {
-            kernel::wake(state, 1);
+        match self.state {
+            Some(state) if is_alone() => state.store(OPEN, Release),
+            Some(state) if state.swap(OPEN, Release) & AWAITED != 0 => kernel::wake(state, 1),
+            _ => {}
         }
     }
 }

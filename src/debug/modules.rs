@@ -44,23 +44,7 @@ pub enum Loaded {
 /// Asks glibc's `_dl_find_object`, which takes no lock.
 pub fn loaded(address: usize) -> Loaded {
     type Find = unsafe extern "C" fn(*const c_void, *mut [usize; 16]) -> c_int;
-    let find: usize;
-    // SAFETY: loads a weak symbol's address from the global offset table.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        core::arch::asm!(
-            ".weak _dl_find_object",
-            "mov {0}, qword ptr [rip + _dl_find_object@GOTPCREL]",
-            out(reg) find, options(pure, nomem, nostack, preserves_flags),
-        );
-        #[cfg(target_arch = "aarch64")]
-        core::arch::asm!(
-            ".weak _dl_find_object",
-            "adrp {0}, :got:_dl_find_object",
-            "ldr {0}, [{0}, :got_lo12:_dl_find_object]",
-            out(reg) find, options(pure, nomem, nostack, preserves_flags),
-        );
-    }
+    let find = crate::address_of!("_dl_find_object", ".weak");
     // SAFETY: the symbol is that function, or null.
     let Some(find) = (unsafe { core::mem::transmute::<usize, Option<Find>>(find) }) else {
         return Loaded::CannotTell;

@@ -130,6 +130,21 @@ pub fn may_hold(address: usize) -> bool {
     cell(address, false).is_some_and(|cell| cell.state.load(Relaxed) != 0)
 }
 
+/// Starts loading the entry of the block at `address`, and the block's own first bytes.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    let entry = cell(address, false).map_or(0, |cell| ptr::from_ref(cell) as usize);
+    for line in [entry, address.wrapping_sub(16), address.wrapping_add(48)] {
+        // SAFETY: a prefetch cannot fault.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
+        }
+    }
+}
+
 /// The right to use the table.
 pub struct Table;
 

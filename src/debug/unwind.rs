@@ -12,9 +12,9 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder, UnwinderNative};
-use spin::mutex::SpinMutex;
 
 use super::format::{DEPTH_LIMIT, Frame};
+use super::lock::Seat;
 use super::modules::{self, Loaded, Module};
 use super::record::Link;
 use super::registers::{ADDRESS_MASK, Start, frame_pointer};
@@ -27,10 +27,7 @@ const SMALLEST_PAGE: usize = 4096;
 /// A value this close above the stack pointer may be a frame pointer.
 const LARGEST_FRAME: u64 = 1 << 20;
 
-#[repr(align(64))]
-struct Seat(SpinMutex<Option<Box<Walker>>>);
-
-static POOL: [Seat; 128] = [const { Seat(SpinMutex::new(None)) }; _];
+static POOL: [Seat<Box<Walker>>; 128] = [const { Seat::empty() }; _];
 /// Counts the loader's allocations. It makes some before it maps any new module.
 static LOADER_CALLS: AtomicU64 = AtomicU64::new(0);
 
@@ -84,12 +81,11 @@ fn with_walk<R>(start: Start, consume: impl FnOnce(&mut Walker) -> R) -> R {
     // Starting at the processor's number keeps a walker in that processor's cache.
     // SAFETY: `sched_getcpu` has no preconditions.
     let home = unsafe { libc::sched_getcpu() }.max(0) as usize;
-    let mut seat =
-        (home..home + POOL.len()).find_map(|index| POOL[index % POOL.len()].0.try_lock());
-    let mut standing = None;
-    let walker = seat.as_deref_mut().unwrap_or(&mut standing).get_or_insert_with(Walker::new);
-    walker.walk(start);
-    consume(walker)
+    Seat::with_any((home..home + POOL.len()).map(|index| &POOL[index % POOL.len()]), |walker| {
+        let walker = walker.get_or_insert_with(Walker::new);
+        walker.walk(start);
+        consume(walker)
+    })
 }
 
 /// Walks the stack from `start`, and lends its frames, outermost first, to `consume`.

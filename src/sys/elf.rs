@@ -7,6 +7,33 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 
+/// The address of `$symbol` as the dynamic linker resolves it. `$binding` may declare it weak, in
+/// which case it is 0 when nothing defines it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! address_of {
+    ($symbol:literal $(, $binding:literal)?) => {{
+        let address: usize;
+        // SAFETY: it only reads the global offset table.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!(
+                $(concat!($binding, " ", $symbol),)?
+                concat!("mov {0}, qword ptr [rip + ", $symbol, "@GOTPCREL]"),
+                out(reg) address, options(pure, readonly, nostack, preserves_flags),
+            );
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!(
+                $(concat!($binding, " ", $symbol),)?
+                concat!("adrp {0}, :got:", $symbol),
+                concat!("ldr {0}, [{0}, :got_lo12:", $symbol, "]"),
+                out(reg) address, options(pure, readonly, nostack, preserves_flags),
+            );
+        }
+        address
+    }};
+}
+
 pub struct Image {
     /// What the loader added to the image's addresses.
     pub base: usize,

@@ -57,31 +57,6 @@ macro_rules! is_ours {
     }};
 }
 
-/// The address of `$symbol` as the dynamic linker resolves it. `$binding` may declare it weak, in
-/// which case it is 0 when nothing defines it.
-macro_rules! address_of {
-    ($symbol:literal $(, $binding:literal)?) => {{
-        let address: usize;
-        // SAFETY: it only reads the global offset table.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            core::arch::asm!(
-                $(concat!($binding, " ", $symbol),)?
-                concat!("mov {0}, qword ptr [rip + ", $symbol, "@GOTPCREL]"),
-                out(reg) address, options(pure, readonly, nostack, preserves_flags),
-            );
-            #[cfg(target_arch = "aarch64")]
-            core::arch::asm!(
-                $(concat!($binding, " ", $symbol),)?
-                concat!("adrp {0}, :got:", $symbol),
-                concat!("ldr {0}, [{0}, :got_lo12:", $symbol, "]"),
-                out(reg) address, options(pure, readonly, nostack, preserves_flags),
-            );
-        }
-        address
-    }};
-}
-
 /// The body of `new_slowly(size, alignment)`. It calls `{step}(size, alignment, caller)`, which
 /// answers `(block, 0)` to return, `(0, f)` to call `f` and go round, or `(1, f)` to jump to `f`.
 #[cfg(target_arch = "x86_64")]
@@ -151,4 +126,5 @@ macro_rules! new_loop {
     };
 }
 
-pub(super) use {address_of, is_ours, jump, jump_through, new_loop};
+pub(super) use allocator::address_of;
+pub(super) use {is_ours, jump, jump_through, new_loop};
