@@ -4,7 +4,7 @@
 use crate::workload::{Linkage, Probe, Workload, built, installed};
 
 pub fn all() -> Vec<Workload> {
-    [real(), service(), micro(), behaviour(), growth(), scaling(), arenas()].concat()
+    [real(), service(), micro(), behaviour(), growth(), scaling(), arenas(), diagnostics()].concat()
 }
 
 fn real() -> Vec<Workload> {
@@ -120,6 +120,29 @@ fn scaling() -> Vec<Workload> {
         built(&format!("scaling/{threads}-threads"), &format!("scaling.c {threads} 4000000"))
     };
     [2, 16, 256].map(|threads| with(threads).probe(Probe::Contention).once()).into()
+}
+
+fn diagnostics() -> Vec<Workload> {
+    let row = |name: &str, tool: &str| {
+        installed(
+            &format!("diagnostics/{name}"),
+            &format!("sh diagnosed.sh {tool} python3 documents.py"),
+        )
+        .env("PYTHONMALLOC", "malloc")
+        .env("PYTHONHASHSEED", "1")
+        .ours_only()
+    };
+    let observed = |name, tool| row(name, tool).against("diagnostics/off");
+    vec![
+        row("off", "PROFILE=off"),
+        observed("profile", "PROFILE=on"),
+        observed("sampled-guards", "GUARD_PAGES=sampled"),
+        observed("leaks", "LEAKS=on"),
+        observed("heaptrack", "heaptrack"),
+        observed("check", "CHECK=on"),
+        observed("all-guards", "GUARD_PAGES=on").once(),
+        observed("valgrind", "valgrind").once(),
+    ]
 }
 
 fn arenas() -> Vec<Workload> {

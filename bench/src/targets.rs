@@ -49,6 +49,10 @@ pub fn render(results: &Results, ours: &str) -> Option<String> {
         "rss-over-live-after",
         1.1,
     );
+    sheet.pair("Sampled profile, time", "diagnostics/profile", "diagnostics/off", 1.02);
+    sheet.pair("Sampled guard pages, time", "diagnostics/sampled-guards", "diagnostics/off", 1.02);
+    sheet.pair("Leak search, time", "diagnostics/leaks", "diagnostics/heaptrack", 1.0 / 2.0);
+    sheet.pair("Checking mode, time", "diagnostics/check", "diagnostics/valgrind", 1.0 / 10.0);
     let header = [&format!("target for {ours}"), "at most", "ratio", "verdict", "against or where"];
     (!sheet.lines.is_empty()).then(|| table(header.map(String::from).into(), sheet.lines))
 }
@@ -126,6 +130,14 @@ impl Sheet<'_> {
         };
         let ratios = self.results.select(&[prefix]).into_iter().filter_map(ratio).collect();
         self.judge(target, ratios, limit);
+    }
+
+    /// Sets the time of one workload against that of another.
+    fn pair(&mut self, target: &str, name: &str, other: &str, limit: f64) {
+        let time =
+            |name| self.results.select(&[name]).first()?.median(self.ours, Measure::Milliseconds);
+        let ratio = time(name).zip(time(other)).map(|(ours, theirs)| (ours / theirs, other.into()));
+        self.judge(target, ratio.into_iter().collect(), limit);
     }
 
     fn at_most(&mut self, target: &str, prefix: &str, metric: &str, limit: f64) {

@@ -96,6 +96,10 @@ int main(int argc, char **argv)
             char *stale = allocate(size);
             release(stale), peek(stale, 3);
         }
+    } else if (bug == "many") {
+        // No bug, but more live blocks than a process may have mappings.
+        for (int round = 0; round < 70000; round++)
+            poke(allocate(size), 0);
     } else if (bug == "null") {
         peek(nullptr, 0);
     } else {

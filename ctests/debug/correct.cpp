@@ -9,6 +9,15 @@
 #include <string>
 #include <vector>
 
+#ifdef OWN_NEW
+// Only this form is replaced, so its blocks come from malloc and go to our delete.
+void *operator new(size_t size)
+{
+    void *block = malloc(size);
+    return block ? block : throw std::bad_alloc();
+}
+#endif
+
 struct alignas(128) Aligned {
     std::string text;
 };

@@ -169,3 +169,34 @@ fn a_program_that_is_not_on_tidemalloc_does_not_pass() {
     let alone = alone.linkage(Linkage::Absent).flag("-static").build();
     expect(&under(CHECK, &alone, &[]), 2, &["did not run on tidemalloc"]);
 }
+
+#[test]
+fn guard_pages_and_fork_work_on_old_kernels() {
+    let on_old_kernel = |source, argument| {
+        under(
+            GUARDED,
+            &program("old-kernel.c").build(),
+            &[text(&program(source).build().path), argument],
+        )
+    };
+    expect(&on_old_kernel("bugs.cpp", "read-after-free"), 1, &["use after free", &at("peek")]);
+    expect(&on_old_kernel("bugs.cpp", "read-past-end"), 1, &["buffer overflow", &at("peek")]);
+    expect(
+        &on_old_kernel("bugs.cpp", "many"),
+        0,
+        &["any more get guard bytes only", "no heap errors"],
+    );
+    expect(&on_old_kernel("correct.cpp", ""), 0, &["no heap errors in 12 processes"]);
+}
+
+#[test]
+fn a_program_with_its_own_operators_gets_no_false_mismatch() {
+    for linkage in [Linkage::Preloaded, Linkage::Archive] {
+        let replaced = program("correct.cpp")
+            .flag("-DOWN_NEW")
+            .flag("-Wno-mismatched-new-delete")
+            .linkage(linkage)
+            .build();
+        expect(&under(CHECK, &replaced, &[]), 0, &["no heap errors"]);
+    }
+}
