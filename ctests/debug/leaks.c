@@ -98,6 +98,13 @@ static void use_checkpoints(void)
     CHECK(tide_leaks_since(tide_checkpoint()) == 0, "a new checkpoint is not clean");
 }
 
+static void *lose_after_main(void *main_thread)
+{
+    join(*(pthread_t *)main_thread);
+    lose(777);
+    exit(0);
+}
+
 static void exit_now(int signal) { exit(signal == SIGALRM ? 0 : 1); }
 
 int main(int argc, char **argv)
@@ -108,6 +115,10 @@ int main(int argc, char **argv)
         lose_list(argument_is(argc, argv, 1, "cycle"));
     } else if (argument_is(argc, argv, 1, "thread")) {
         on_new_thread(lose_on_thread, NULL);
+    } else if (argument_is(argc, argv, 1, "after-main")) {
+        static pthread_t main_thread;
+        main_thread = pthread_self();
+        spawn(lose_after_main, &main_thread), pthread_exit(NULL);
     } else if (argument_is(argc, argv, 1, "reachable")) {
         keep_in_odd_places();
         return argc > 2 ? (int)number_argument(argc, argv, 2) : 0;

@@ -67,7 +67,7 @@ pub fn check_forms(possible: bool) {
 /// The program must work with those words there.
 pub unsafe fn overwrite(place: *const usize, words: &[usize]) -> bool {
     let (start, page, mut is_writable) = (place as usize, os::page_size(), None);
-    let _ = proc::each_mapping(proc::OWN, |mapping| {
+    let _ = proc::each_mapping(proc::own(), |mapping| {
         is_writable = mapping.range.contains(&start).then_some(mapping.writable);
         is_writable.is_none()
     });
@@ -277,7 +277,7 @@ pub fn is_checking() -> bool {
 #[cold]
 pub fn report_misuse(message: fmt::Arguments) -> ! {
     if is_checking() {
-        tracker::with_stack(Start::here(), |tracker, stack| {
+        tracker::with_stack(&Start::here(), |tracker, stack| {
             tracker.fail(message, Error { detected: stack.0, ..Error::default() })
         })
     }

@@ -175,7 +175,7 @@ fn report_fault(address: usize, context: &libc::ucontext_t) {
         if context.uc_mcontext.gregs[libc::REG_ERR as usize] & 2 == 0 { "read" } else { "write" };
     #[cfg(target_arch = "aarch64")]
     let access = "access";
-    tracker::with_stack(Start::interrupted(context), |tracker, stack| {
+    tracker::with_stack(&Start::interrupted(context), |tracker, stack| {
         let distance = |block: &Block| {
             address.abs_diff(address.clamp(block.address, block.address + block.size))
         };

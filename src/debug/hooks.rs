@@ -36,7 +36,12 @@ impl Block {
 #[inline(always)]
 pub fn allocate(request: Request) -> *mut u8 {
     if SETTINGS.tracks_all.get() {
-        return allocate_tracked(request, WEIGHT_ONE, SETTINGS.guard.get() == ALL);
+        return leaving_no_trace(allocate_tracked(
+            &Start::here(),
+            request,
+            WEIGHT_ONE,
+            SETTINGS.guard.get() == ALL,
+        ));
     }
     sampling::before_allocation(request);
     sample(from_heap(request), request)
@@ -67,10 +72,10 @@ fn track_sample(block: *mut u8, request: Request, weight: u64) -> *mut u8 {
     if !wants_slot && SETTINGS.profiling.get() == 0 {
         return block;
     } else if !wants_slot && request.size > SMALL_MAX {
-        return track(Block::new(block, Home::Heap { prefix: 0 }, request, weight));
+        return track(&Start::here(), block, Home::Heap { prefix: 0 }, request, weight);
     }
     // A block in a slab would be freed unseen, by the fast path.
-    let moved = allocate_tracked(request, weight, wants_slot);
+    let moved = allocate_tracked(&Start::here(), request, weight, wants_slot);
     if moved.is_null() {
         return block;
     }
@@ -89,8 +94,8 @@ fn heap_size(prefix: u32, size: usize) -> usize {
     size.saturating_add(prefix as usize + suffix).max(least)
 }
 
-#[inline(always)]
-fn allocate_tracked(request: Request, weight: u64, wants_slot: bool) -> *mut u8 {
+#[inline(never)]
+fn allocate_tracked(caller: &Start, request: Request, weight: u64, wants_slot: bool) -> *mut u8 {
     let Request { size, alignment, zeroed, .. } = request;
     let take_slot =
         || tracker::with(|it| it.slots.allocate(size, alignment.max(SETTINGS.guard_alignment())));
@@ -111,28 +116,31 @@ fn allocate_tracked(request: Request, weight: u64, wants_slot: bool) -> *mut u8 
     if start.is_null() {
         return start;
     }
-    let block = Block::new(start, home, request, weight);
-    if block.is_checked() {
-        block.prepare(SETTINGS.check.get() && !zeroed);
-    }
-    track(block)
+    track(caller, start, home, request, weight)
 }
 
-#[inline(always)]
-fn track(block: Block) -> *mut u8 {
-    remember(Start::here(), &block);
-    if SETTINGS.leaks.get() {
-        threads::scrub_at_exit();
+/// Enters a block in the table, and returns the address that the program gets.
+#[inline(never)]
+fn track(caller: &Start, start: *mut u8, home: Home, request: Request, weight: u64) -> *mut u8 {
+    let block = Block::new(start, home, request, weight);
+    table::prefetch(block.address);
+    if block.is_checked() {
+        block.prepare(SETTINGS.check.get() && !request.zeroed);
     }
+    tracker::with_stack(caller, |tracker, allocated| {
+        tracker.insert(Block { allocated, checkpoint: tracker.checkpoints, ..block });
+    });
     block.address as *mut u8
 }
 
-#[inline(never)]
-fn remember(start: Start, block: &Block) {
-    table::prefetch(block.address);
-    tracker::with_stack(start, |tracker, allocated| {
-        tracker.insert(Block { allocated, checkpoint: tracker.checkpoints, ..*block });
-    });
+/// A copy of `block` in a dead frame would hide its leak.
+#[inline(always)]
+fn leaving_no_trace(block: *mut u8) -> *mut u8 {
+    if SETTINGS.leaks.get() {
+        threads::scrub_at_exit();
+        threads::scrub_callees();
+    }
+    block
 }
 
 /// The block at `address`, which is forgotten unless it is checked.
@@ -163,7 +171,7 @@ pub unsafe fn free(pointer: *mut u8, call: Call) {
     } else {
         Some(0)
     };
-    if prefix.is_some() || !free_checked(Start::here(), address, call) {
+    if prefix.is_some() || !free_checked(&Start::here(), address, call) {
         // SAFETY: the caller's promise; the heap's block starts `prefix` bytes earlier.
         unsafe { heap::free(pointer.sub(prefix.unwrap_or(0) as usize)) };
         sampling::after_free();
@@ -172,7 +180,7 @@ pub unsafe fn free(pointer: *mut u8, call: Call) {
 
 /// False if the block is from before the checking began.
 #[inline(never)]
-fn free_checked(start: Start, address: usize, call: Call) -> bool {
+fn free_checked(start: &Start, address: usize, call: Call) -> bool {
     table::prefetch(address);
     tracker::with_stack(start, |tracker, stack| match tracker.table.get(address) {
         Some(block) => {
@@ -212,7 +220,8 @@ pub unsafe fn reallocate(pointer: *mut u8, size: usize) -> *mut u8 {
     match old {
         Some(old) if start.is_null() => tracker::with(|tracker| tracker.insert(old)),
         _ if tracks_all => {
-            return track(Block::new(start, Home::Heap { prefix }, request, WEIGHT_ONE));
+            let home = Home::Heap { prefix };
+            return leaving_no_trace(track(&Start::here(), start, home, request, WEIGHT_ONE));
         }
         _ => {}
     }

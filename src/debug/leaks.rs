@@ -121,7 +121,7 @@ impl Marker {
 
     fn mark_reachable(&mut self, threads: &[Position], record: Range<usize>) -> Result<(), Errno> {
         let (mut roots, mut previous) = (Vec::new(), Mapping::default());
-        proc::each_mapping(proc::OWN, |mapping| {
+        proc::each_mapping(proc::own(), |mapping| {
             let is_device = mapping.name.starts_with(b"/dev/")
                 && !mapping.name.starts_with(b"/dev/zero")
                 && !mapping.name.starts_with(b"/dev/shm/");
@@ -208,8 +208,8 @@ impl Tracker {
             extents: blocks.iter().map(|block| block.address..block.address + block.size).collect(),
             marks: vec![Mark::Unseen; blocks.len()],
             pending: Vec::new(),
-            memory: proc::open(proc::OWN, "mem")?,
-            pages: PageMap::open(proc::OWN)?,
+            memory: proc::open(proc::own(), "mem")?,
+            pages: PageMap::open(proc::own())?,
             buffer: vec![0; page_size()],
         };
         let counts = |index: usize| blocks[index].checkpoint >= since;

@@ -101,10 +101,6 @@ pub struct Seat<T>(AtomicU32, UnsafeCell<Option<T>>);
 unsafe impl<T> Sync for Seat<T> {}
 
 impl<T> Seat<T> {
-    pub const fn empty() -> Self {
-        Self(AtomicU32::new(OPEN), UnsafeCell::new(None))
-    }
-
     /// Runs `action` on the contents of the first of `seats` that is free, or else on a spare.
     #[inline(always)]
     pub fn with_any<'a, R>(

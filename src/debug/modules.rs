@@ -62,7 +62,7 @@ impl Module {
     /// The module whose code holds `address`.
     pub fn find(address: usize) -> Option<Self> {
         let (mut first, mut found) = (Mapping::default(), None);
-        proc::each_mapping(proc::OWN, |mapping| {
+        proc::each_mapping(proc::own(), |mapping| {
             if mapping.offset == 0 && mapping.readable && mapping.inode != 0 {
                 // Small files map their first page again for each later segment.
                 let continues = mapping.inode == first.inode

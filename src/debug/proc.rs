@@ -7,8 +7,16 @@ use core::ops::Range;
 
 use super::kernel::{Errno, File};
 
-/// Our own directory. `/proc/self` shows no memory once the main thread has exited.
-pub const OWN: &str = "/proc/thread-self";
+/// An exited main thread stays listed, but has no program.
+pub fn main_thread_has_exited() -> bool {
+    open("/proc/self", "exe").err() == Some(libc::ENOENT)
+}
+
+/// Our own directory. The main thread's shows no memory once that has exited, but it is the only
+/// one that emulators translate.
+pub fn own() -> &'static str {
+    if main_thread_has_exited() { "/proc/thread-self" } else { "/proc/self" }
+}
 
 pub fn open(directory: &str, name: &str) -> Result<File, Errno> {
     let path = format!("{directory}/{name}\0");
@@ -156,7 +164,7 @@ mod tests {
 
     #[test]
     fn the_probe_tells_mapped_from_unmapped() {
-        assert!(is_readable(OWN.as_ptr() as usize));
+        assert!(is_readable(own as *const () as usize));
         assert!(!is_readable(8));
     }
 }

@@ -78,7 +78,8 @@ impl Record {
             ..Header::default()
         };
         let mut command = vec![0; 1024];
-        let read = proc::open(proc::OWN, "cmdline").and_then(|file| file.read_at(&mut command, 0));
+        let read =
+            proc::open(proc::own(), "cmdline").and_then(|file| file.read_at(&mut command, 0));
         record.append_parts(Kind::Command, &[], &command[..read.unwrap_or(0)]);
         record.unknown = record.intern(&mut []);
         ADDRESS.store(base, Relaxed);

@@ -126,8 +126,7 @@ fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
 fn running() -> Vec<usize> {
     let mut threads =
         proc::open("/proc/self", "task").map(|it| it.numbered_entries()).unwrap_or_default();
-    // An exited main thread stays listed, but has no program.
-    let main_has_exited = proc::open("/proc/self", "exe").err() == Some(libc::ENOENT);
+    let main_has_exited = proc::main_thread_has_exited();
     threads.retain(|&thread| !main_has_exited || thread != os::process_id());
     threads
 }
@@ -197,6 +196,12 @@ pub fn scrub_at_exit() {
             libc::pthread_setspecific(key, ptr::dangling());
         }
     }
+}
+
+/// Clears the frames of the calls that the caller has just made, which knew a block's address.
+#[inline(never)]
+pub fn scrub_callees() {
+    hint::black_box(&mut [0u64; 80]);
 }
 
 unsafe extern "C" fn scrub(_: *mut c_void) {

@@ -40,7 +40,7 @@ pub fn with<R>(action: impl FnOnce(&mut Tracker) -> R) -> R {
 
 /// Like `with`, and also records the call stack from `start`.
 #[inline]
-pub fn with_stack<R>(start: Start, action: impl FnOnce(&mut Tracker, StackId) -> R) -> R {
+pub fn with_stack<R>(start: &Start, action: impl FnOnce(&mut Tracker, StackId) -> R) -> R {
     unwind::with_links(start, |links| {
         with(|tracker| {
             let stack = tracker.record.intern(links);

@@ -8,8 +8,8 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder, UnwinderNative};
 
@@ -19,7 +19,7 @@ use super::modules::{self, Loaded, Module};
 use super::record::Link;
 use super::registers::{ADDRESS_MASK, Start, frame_pointer};
 use super::settings::SETTINGS;
-use super::{kernel, tracker};
+use super::{kernel, scratch, tracker};
 
 /// A framehop cache holds 509 rules and an interpreter needs more, so addresses are spread over several.
 const CACHES: usize = 16;
@@ -27,7 +27,10 @@ const SMALLEST_PAGE: usize = 4096;
 /// A value this close above the stack pointer may be a frame pointer.
 const LARGEST_FRAME: u64 = 1 << 20;
 
-static POOL: [Seat<Box<Walker>>; 128] = [const { Seat::empty() }; _];
+const SEATS: usize = 128;
+
+/// Made on first use, since as a static it would spread the heap's own statics over more pages.
+static POOL: AtomicUsize = AtomicUsize::new(0);
 /// Counts the loader's allocations. It makes some before it maps any new module.
 static LOADER_CALLS: AtomicU64 = AtomicU64::new(0);
 
@@ -77,11 +80,23 @@ struct Walker {
 }
 
 #[inline]
-fn with_walk<R>(start: Start, consume: impl FnOnce(&mut Walker) -> R) -> R {
+fn pool() -> &'static [Seat<Box<Walker>>] {
+    type Pool = [Seat<Box<Walker>>; SEATS];
+    if POOL.load(Relaxed) == 0 {
+        // Threads that race here each make one, and the last stays.
+        POOL.store(scratch::permanent(size_of::<Pool>(), align_of::<Pool>()).unwrap_or(0), Relaxed);
+    }
+    // SAFETY: the memory is permanent, and zeroes are free seats with no box.
+    unsafe { (POOL.load(Relaxed) as *const Pool).as_ref() }.map_or(&[], |pool| pool)
+}
+
+#[inline]
+fn with_walk<R>(start: &Start, consume: impl FnOnce(&mut Walker) -> R) -> R {
     // Starting at the processor's number keeps a walker in that processor's cache.
     // SAFETY: `sched_getcpu` has no preconditions.
     let home = unsafe { libc::sched_getcpu() }.max(0) as usize;
-    Seat::with_any((home..home + POOL.len()).map(|index| &POOL[index % POOL.len()]), |walker| {
+    let pool = pool();
+    Seat::with_any((home..home + pool.len()).map(|index| &pool[index % SEATS]), |walker| {
         let walker = walker.get_or_insert_with(Walker::new);
         walker.walk(start);
         consume(walker)
@@ -90,7 +105,7 @@ fn with_walk<R>(start: Start, consume: impl FnOnce(&mut Walker) -> R) -> R {
 
 /// Walks the stack from `start`, and lends its frames, outermost first, to `consume`.
 #[inline]
-pub fn with_links<R>(start: Start, consume: impl FnOnce(&mut [Link]) -> R) -> R {
+pub fn with_links<R>(start: &Start, consume: impl FnOnce(&mut [Link]) -> R) -> R {
     with_walk(start, |walker| consume(&mut walker.links))
 }
 
@@ -98,7 +113,7 @@ pub fn with_links<R>(start: Start, consume: impl FnOnce(&mut [Link]) -> R) -> R 
 /// lies between the two.
 #[inline(never)]
 pub fn stack_after_main() -> Option<usize> {
-    with_walk(Start::here(), |walker| {
+    with_walk(&Start::here(), |walker| {
         let [outermost, libc, rest @ ..] = &walker.links[..] else { return None };
         let module = libc.frame.module();
         let returned = outermost.frame.module() != module
@@ -125,7 +140,7 @@ impl Walker {
         })
     }
 
-    fn walk(&mut self, start: Start) {
+    fn walk(&mut self, start: &Start) {
         // Sampling misses the loader's allocations, so it takes nothing on trust.
         let loader_calls = LOADER_CALLS.load(Relaxed);
         if loader_calls != self.loader_calls || !SETTINGS.tracks_all.get() {
@@ -146,7 +161,7 @@ impl Walker {
     }
 
     /// Fills `fresh`, and returns how many outer frames of the last walk complete it.
-    fn walk_until_known(&mut self, Start { instruction, mut registers }: Start) -> usize {
+    fn walk_until_known(&mut self, &Start { instruction, mut registers }: &Start) -> usize {
         let mut position = FrameAddress::from_instruction_pointer(instruction);
         let mut witnesses = [(0, 0); 2];
         // Only this many outer frames of the last walk can still be met.

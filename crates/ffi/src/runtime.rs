@@ -2,7 +2,11 @@
 
 #[panic_handler]
 fn panic(info: &core::panic::PanicInfo) -> ! {
-    allocator::sys::report::fatal(format_args!("internal error: {info}"))
+    // Each panic's location is a relocation, which together would cost every process a dirty page.
+    if cfg!(debug_assertions) {
+        allocator::sys::report::fatal(format_args!("internal error: {info}"))
+    }
+    allocator::sys::report::fatal(format_args!("internal error; a debugger can show where"))
 }
 
 // Without LTO, `core` refers to this symbol although nothing unwinds.

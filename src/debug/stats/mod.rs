@@ -69,7 +69,7 @@ pub struct Report {
 }
 
 pub fn own() -> Result<Report, Errno> {
-    take(&OwnMemory, &ANCHOR, proc::OWN, crate::sys::os::process_id() as u32)
+    take(&OwnMemory, &ANCHOR, proc::own(), crate::sys::os::process_id() as u32)
 }
 
 /// Reads words of the process.

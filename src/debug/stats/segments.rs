@@ -61,7 +61,7 @@ pub fn classify(mappings: &[Mapping]) -> Vec<Segment> {
 pub fn locate(address: usize) -> Place {
     let outside_heap = || -> Result<_, Errno> {
         let mut mappings = Vec::new();
-        proc::each_mapping(proc::OWN, |mapping| {
+        proc::each_mapping(proc::own(), |mapping| {
             mappings.push(mapping);
             true
         })?;

@@ -33,6 +33,7 @@ fn a_lost_structure_is_one_leak() {
 #[test]
 fn an_ended_thread_hides_no_leak() {
     expect(&leaks(&[], &["thread"]), 1, &["Unreachable: 333 B in 1 block", "lose_on_thread"]);
+    expect(&leaks(&[], &["after-main"]), 1, &["Unreachable: 777 B in 1 block", "lose_after_main"]);
 }
 
 #[test]

@@ -18,6 +18,7 @@ extern "C" fn construct() {
     if witness_is_ours() && !super::deep_binding::redirect_libc(own_witness()) {
         // A library that hides our symbols resolves the witness to itself, and replaces nothing.
         DECIDED.set(true);
+        IS_MALLOC.set(false);
     }
     ensure();
     if IS_MALLOC.get() {
