@@ -22,7 +22,8 @@ impl Suppressions {
     }
 
     fn add(&mut self, text: &str) -> Result<()> {
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (number, line) in (1..).zip(lines) {
             // No function or path that we print has a `#` after a space.
             let line = line.split(" #").next().unwrap_or(line).trim();
             if line.is_empty() || line.starts_with('#') {
@@ -85,7 +86,7 @@ mod tests {
         for text in [
             "leak:operator[]",
             "leak:^cache::*[]$",
-            "leak:libapp.so",
+            "# why\rleak:libapp.so",
             "\u{feff}# why\r\n\r\n Leak : cache.cpp # ours\r\n",
         ] {
             assert!(matches(text).unwrap(), "{text:?}");
@@ -97,9 +98,7 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named() {
-        for text in
-            ["leak:a\ncache", "leak:a\nleak:", "leak:a\nrace:cache", "leak:a\nleak:b\rleak:c"]
-        {
+        for text in ["leak:a\ncache", "leak:a\nleak:", "leak:a\nrace:cache", "leak:a\nleak:b\0"] {
             assert!(matches(text).unwrap_err().to_string().starts_with("line 2 is"), "{text:?}");
         }
     }

@@ -106,6 +106,9 @@ impl Printer<'_> {
         };
         writeln!(self.output, "tidemalloc: heap profile of {}, {method}", process(record))?;
         self.note_truncation(record)?;
+        if record.header.interval != 0 && record.sum(Measure::Total).weight == 0 {
+            return writeln!(self.output, "It allocated too little for a sample; try --exact.");
+        }
         let last = match () {
             _ if record.has(flag::AT_LIMIT) => "Held at the memory limit",
             _ if record.has(flag::EXITED) => "Held at the end",
