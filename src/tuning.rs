@@ -48,8 +48,13 @@ pub const DONORS_VISITED: usize = 8;
 /// Freed blocks of one size bin that may wait unmerged.
 pub const CACHE_DEPTH: usize = 16;
 /// What may wait in the cache of a thread that keeps reusing blocks: an eighth of its regions,
-/// within these bounds. The room is earned by reuse, and lost once the thread only frees.
-pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 256 * KIB..=2 * MIB;
+/// within these bounds, and at least two of the blocks that it misses. The room is earned by reuse, and lost once the thread only frees.
+pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 96 * KIB..=2 * MIB;
+/// A thread that frees this much more than its cache holds, and allocates nothing, only frees.
+pub const DRAINING_BYTES: usize = 256 * KIB;
+/// What other threads may hand back to a heap unmerged.
+pub const INBOX_BYTES: usize = 256 * KIB;
+pub const INBOX_BLOCKS: usize = 128;
 /// Other heaps' blocks go back in batches of this size, to take their lock less often.
 pub const FOREIGN_BATCH_BYTES: usize = 64 * KIB;
 /// Allocations that a cache could have served, before a thread gets one.

@@ -6,7 +6,7 @@ use super::{map, zero};
 use crate::collections::bins::Bins;
 use crate::collections::list::List;
 use crate::pages::ledger::Ledger;
-use crate::pages::residence::Purger;
+use crate::pages::residence::{Claim, Purger};
 use crate::pages::{metadata, policy};
 use crate::sys::lock::Lock;
 use crate::sys::os::{self, HUGE_PAGE, align_down, align_up};
@@ -312,7 +312,8 @@ impl LargeHeap {
         }
         map::enter(block);
         self.count(1, range.len() as isize);
-        LEDGER.claim(claim);
+        // These pages are cheap to purge and to fault, so they argue less for a higher peak.
+        LEDGER.claim(Claim { refaulted: claim.refaulted / 4, ..claim });
         block
     }
 

@@ -12,7 +12,8 @@ use crate::pages::span::Span;
 use crate::sys::counters::{self, Event};
 use crate::sys::field::{Field, Link, Zeroed};
 use crate::tuning::{
-    CACHE_BYTES, CACHE_DEPTH, CACHE_REFUSALS, FOREIGN_BATCH_BYTES, MISSES_BEFORE_CACHE, QUANTUM,
+    CACHE_BYTES, CACHE_DEPTH, CACHE_REFUSALS, DRAINING_BYTES, FOREIGN_BATCH_BYTES, INBOX_BYTES,
+    MISSES_BEFORE_CACHE, QUANTUM,
 };
 
 /// Seven doublings of eight bins.
@@ -101,6 +102,13 @@ impl Cache {
         units: usize,
         alignment: usize,
     ) -> Option<usize> {
+        if heap.inbox.has_blocks() {
+            self.ensure_stacks();
+            heap.lock()?.empty_inbox(|block| self.push(block, block.start(), INBOX_BYTES));
+            if let Some(block) = self.take(units, alignment) {
+                return Some(block);
+            }
+        }
         let bin = bin(units);
         if let Some((misfit, _)) = self.top(bin) {
             self.varied.update(|varied| varied | u64::from(misfit.units() < units) << bin);
@@ -112,11 +120,13 @@ impl Cache {
             self.earn_room(heap, units * QUANTUM);
         }
         if self.bytes.get() != 0 {
-            let reach = if self.is_productive.get() { Reach::AnyGap } else { Reach::Resident };
+            let is_productive = self.is_productive.get() || self.hits.get() >= CACHE_REFUSALS;
+            let reach = if is_productive { Reach::AnyGap } else { Reach::Resident };
             if let Some(block) = heap.allocate(units, alignment, reach) {
                 return Some(block);
             }
             self.flush();
+            self.hits.set(0);
         }
         heap.allocate(units, alignment, Reach::NewRegion)
     }
@@ -128,7 +138,7 @@ impl Cache {
             self.ensure_stacks();
             let most =
                 (heap.region_bytes.get() / 8).clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end());
-            self.room.update(|room| (room + bytes).min(most));
+            self.room.update(|room| (room + bytes).min(most.max(2 * bytes).max(room)));
         }
     }
 
@@ -165,7 +175,7 @@ impl Cache {
     #[inline]
     pub fn free(&self, heap: &MediumHeap, span: &Span, block: &'static Cell) {
         self.was_short.set(true);
-        let is_draining = self.streak.get() > self.room.get() + CACHE_BYTES.start();
+        let is_draining = self.streak.get() > self.room.get() + DRAINING_BYTES;
         if is_draining {
             self.room.set(0);
             self.varied.set(0);
@@ -175,13 +185,13 @@ impl Cache {
             if self.room.get() < FOREIGN_BATCH_BYTES {
                 self.ensure_stacks();
                 if !self.push(block, block.start(), FOREIGN_BATCH_BYTES) {
-                    self.flush_with(Some(block));
+                    self.empty(Some(block), Locked::deliver);
                 }
                 return;
             }
         }
         if (self.is_stale() || is_draining) && self.bytes.get() != 0 {
-            self.flush_with(Some(block));
+            self.empty(Some(block), Locked::merge);
         } else {
             MediumHeap::free(block);
         }
@@ -202,26 +212,27 @@ impl Cache {
     /// Merges every cached block.
     pub fn flush(&self) {
         if self.bytes.get() != 0 {
-            self.flush_with(None);
+            self.empty(None, Locked::merge);
         }
     }
 
-    fn flush_with(&self, extra: Option<&'static Cell>) {
+    /// Passes every cached block, and `extra`, to `action` under the lock of that block's heap.
+    fn empty(&self, extra: Option<&'static Cell>, action: fn(&Locked, &'static Cell)) {
         let mut locked: Option<Locked> = None;
-        let mut merge = |block: &'static Cell| {
+        let mut pass = |block: &'static Cell| {
             if !locked.as_ref().is_some_and(|heap| heap.holds(block)) {
                 locked = None;
                 locked = MediumHeap::lock_home_of(block);
             }
             if let Some(heap) = &locked {
-                heap.merge(block);
+                action(heap, block);
             }
         };
-        extra.inspect(|block| block.set_state(State::Cached)).map(&mut merge);
+        extra.inspect(|block| block.set_state(State::Cached)).map(&mut pass);
         for (bin, depth) in self.depths.iter().enumerate().filter(|(_, depth)| depth.get() != 0) {
             (0..depth.get().into())
                 .filter_map(|depth| self.slot(bin, depth)?.block.get())
-                .for_each(&mut merge);
+                .for_each(&mut pass);
             depth.set(0);
         }
         self.bytes.set(0);

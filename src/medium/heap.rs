@@ -1,6 +1,7 @@
 //! One heap's regions: splitting gaps, merging blocks into them, and resizing in place.
 
 use super::cell::{Cell, Gaps, STRIDE, State};
+use super::inbox::Inbox;
 use super::transfer::Member;
 use crate::collections::bins::Bins;
 use crate::pages::chunk::{Chunk, GRANULE, GRANULES, SIDE_WORDS, granule_of};
@@ -31,6 +32,7 @@ pub struct MediumHeap {
     pub(super) region_bytes: Field<usize>,
     pub(super) holdings: Holdings,
     pub(super) member: Member,
+    pub(super) inbox: Inbox,
     pub(super) gaps: Bins<Gaps, 6, 3>,
 }
 
@@ -120,6 +122,7 @@ impl MediumHeap {
         reach: Reach,
     ) -> Option<usize> {
         let heap = self.lock()?;
+        heap.inbox.is_open.set(true);
         let fits = |before: &&Cell| {
             let gap = before.gap_range();
             align_up(gap.start, alignment) + units * QUANTUM <= gap.end
@@ -161,12 +164,13 @@ impl MediumHeap {
     pub fn abandon(&'static self, warm: bool) {
         self.abandoned.set(true);
         self.warm.set(warm);
-        if warm { self.report() } else { self.collect() }
+        if warm && !self.inbox.has_blocks() { self.report() } else { self.collect() }
     }
 
     /// Gives up the empty region that a heap may keep, and the cells of long gaps.
     pub fn collect(&'static self) {
         let Some(heap) = self.lock() else { return };
+        heap.empty_inbox(|_| false);
         let is_empty = |cell: &&Cell| cell.gap_range() == region_of(cell).range();
         if let Some(anchor) =
             heap.gaps.upwards(REGION_GRANULES * GRANULE / QUANTUM, usize::MAX).find(is_empty)

@@ -10,6 +10,7 @@
 mod cache;
 pub mod cell;
 mod heap;
+mod inbox;
 mod transfer;
 
 pub use cache::Cache;

@@ -48,6 +48,7 @@ impl Locked {
                 return None;
             }
             let donor = donor.try_lock()?;
+            donor.empty_inbox(|_| false);
             let wide_gaps = donor.gaps.largest().take(4).take_while(|block| block.gap() >= units);
             let before = wide_gaps.into_iter().find(|block| donor.can_spare(region_of(block)))?;
             let region = region_of(before);

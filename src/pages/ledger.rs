@@ -67,8 +67,8 @@ impl Ledger {
 
     /// Clean pages became idle, by sharing a huge page with some that are needed.
     pub fn prefault(&self, claim: Claim) {
-        policy::note_prefault(claim.clean);
-        self.note_faults(claim);
+        policy::note_prefault(claim);
+        self.note_faults(Claim { refaulted: 0, ..claim });
         self.receive(claim.clean);
     }
 

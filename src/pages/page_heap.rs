@@ -7,7 +7,7 @@
 use super::chunk::{Chunk, DirtyChunks, GRANULE, GRANULES, granule_of};
 use super::ledger::Ledger;
 use super::queue::Queue;
-use super::residence::{Purger, bit_run};
+use super::residence::{Purger, Word, bit_run};
 use super::source::Source;
 use super::span::{Kind, Span};
 use super::{lookup, policy};
@@ -85,7 +85,8 @@ pub fn take(wanted: usize, dense: bool) -> Option<(&'static Chunk, Range<usize>)
     let range = start..start + count * GRANULE;
     LEDGER.hand_over(chunk.pages().idle_bytes(range.clone()));
     drop(heap);
-    for span in (first..first + count).map(|granule| chunk.span(granule)) {
+    chunk.pages[first..first + count].iter().for_each(Word::forget_purges);
+    for span in chunk.spans_of(range.clone()) {
         span.chunk.set(Some(chunk));
         span.start.set(start);
     }

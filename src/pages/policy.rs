@@ -13,6 +13,7 @@
 //! The two totals are exact sums of reports. The rest is a heuristic that threads update without a
 //! lock: a lost update costs a few faults or a late purge.
 
+use super::residence::Claim;
 use crate::options;
 use crate::sys::clock::now;
 use crate::sys::counters::{self, Event};
@@ -44,8 +45,8 @@ static WINDOW_START: Field<u64> = Field::zero();
 static ACTIVE_AT: Field<u64> = Field::zero();
 /// Bytes purged only to hold the peak down.
 static FORCED: Field<usize> = Field::zero();
-/// Bytes of those faulted in again, less the peak's growth: a heap that moves on causes some too.
-static PRESSURE: Field<usize> = Field::zero();
+/// Bytes of those faulted in again where they were, less the peak's growth.
+static SPARE: Field<usize> = Field::zero();
 /// The bytes in use once the fresh huge pages are, and those below which that is not expected.
 static CREDIT_END: Field<usize> = Field::zero();
 static CREDIT_FLOOR: Field<usize> = Field::zero();
@@ -87,7 +88,7 @@ pub fn record(change: Change) {
     }
     if used > PEAK.get() {
         let growth = used.saturating_sub(PEAK.get());
-        [&ALLOWANCE, &PRESSURE]
+        [&ALLOWANCE, &SPARE]
             .iter()
             .for_each(|count| count.update(|left| left.saturating_sub(growth)));
         PEAK.set(used);
@@ -109,7 +110,7 @@ fn learn(change: &Change, used: usize, now: u64) {
     let needed_again = older + take(&PURGED[1], change.clean - older);
     let was_empty = ALLOWANCE.get() == 0;
     ALLOWANCE.update(|allowance| (allowance + needed_again).min(2 * PEAK.get()));
-    PRESSURE.update(|pressure| (pressure + take(&FORCED, change.refaulted)).min(3 * PEAK.get()));
+    SPARE.update(|spare| (spare + take(&FORCED, change.refaulted)).min(PEAK.get()));
     TRAFFIC.update(|traffic| traffic.saturating_add(change.used.max(0) as usize));
     TROUGH.update(|trough| trough.min(used));
     if was_empty || used.saturating_sub(TROUGH.get()) >= ALLOWANCE.get() / 4 {
@@ -142,7 +143,7 @@ fn age(now: u64) {
         WINDOW_START.set(now);
         if ALLOWANCE.get() | PURGED[0].get() == 0 {
             PEAK.set(used());
-            PRESSURE.set(0);
+            SPARE.set(0);
         }
     }
 }
@@ -157,17 +158,19 @@ pub fn note_purge(bytes: usize) {
     }
 }
 
-pub fn note_prefault(bytes: usize) {
-    let used = used();
+pub fn note_prefault(claim: Claim) {
+    let (used, bytes) = (used(), claim.clean);
+    if claim.refaulted != 0 && FORCED.get() != 0 {
+        // A loop may end in a huge page that it barely uses.
+        SPARE.update(|spare| spare.max(HUGE_PAGE));
+    }
     CREDIT_END.update(|end| (end.max(used) + bytes).min(used + HUGE_PAGE + used / 16));
     CREDIT_FLOOR.set(used.saturating_sub(BASE_BUDGET + used / 16));
 }
 
 /// The program asked for its memory back, so nothing is held for loops any more.
 pub fn forget() {
-    [&ALLOWANCE, &PURGED[0], &PURGED[1], &CREDIT_END, &PRESSURE]
-        .iter()
-        .for_each(|count| count.set(0));
+    [&ALLOWANCE, &PURGED[0], &PURGED[1], &CREDIT_END, &SPARE].iter().for_each(|count| count.set(0));
     PEAK.set(used());
     signal();
 }
@@ -181,9 +184,7 @@ fn floor() -> usize {
 }
 
 fn below_peak() -> usize {
-    let (pressure, peak) = (PRESSURE.get(), PEAK.get());
-    let spare = pressure.min(peak / 16) + pressure.saturating_sub(peak / 2) / 2;
-    (peak + spare).saturating_sub(used())
+    (PEAK.get() + SPARE.get()).saturating_sub(used())
 }
 
 /// The limit, less a share for our tables and for what heaps have not reported yet.

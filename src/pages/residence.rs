@@ -42,7 +42,7 @@ pub struct Claim {
     pub total: usize,
     /// Of the total: not resident, so they will fault.
     pub clean: usize,
-    /// Of the clean ones: resident until we purged them.
+    /// Of the clean ones: resident in the same span or region until we purged them.
     pub refaulted: usize,
 }
 
@@ -64,7 +64,7 @@ pub fn bytes_of(bits: u64) -> usize {
 pub struct Word<B: Bits> {
     /// Free and resident.
     idle: Field<B>,
-    /// Purged at some time.
+    /// Purged while its present user had it.
     purged: Field<B>,
 }
 
@@ -77,6 +77,10 @@ impl<B: Bits> Word<B> {
     #[inline(always)]
     pub fn retire(&self, mask: u64) {
         self.idle.set(B::narrow(self.idle() | mask));
+    }
+
+    pub fn forget_purges(&self) {
+        self.purged.set(B::narrow(0));
     }
 
     /// Puts the free pages of `mask` to use. The caller knows the total.
