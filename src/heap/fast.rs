@@ -49,9 +49,10 @@ pub fn allocate_zeroed(size: usize) -> Option<NonNull<u8>> {
 #[inline(always)]
 pub unsafe fn free(block: *mut u8) -> bool {
     let (address, cursors) = (block as usize, cursors());
-    cursors.table.get().get(address).map(Slab).is_some_and(|slab| {
-        // SAFETY: this thread owns the slab.
-        slab.owner.get() == cursors.identity()
-            && unsafe { slab.try_free((address % GRANULE) as u32) }
-    })
+    cursors.undo(address)
+        || cursors.table.get().get(address).map(Slab).is_some_and(|slab| {
+            // SAFETY: this thread owns the slab.
+            slab.owner.get() == cursors.identity()
+                && unsafe { slab.try_free((address % GRANULE) as u32) }
+        })
 }

@@ -110,7 +110,10 @@ fn learn(change: &Change, used: usize, now: u64) {
     let needed_again = older + take(&PURGED[1], change.clean - older);
     let was_empty = ALLOWANCE.get() == 0;
     ALLOWANCE.update(|allowance| (allowance + needed_again).min(2 * PEAK.get()));
-    SPARE.update(|spare| (spare + take(&FORCED, change.refaulted)).min(PEAK.get()));
+    // Faults elsewhere may only mean that the heap has moved on, so they earn little.
+    let (in_place, elsewhere) = (take(&FORCED, change.refaulted), take(&FORCED, needed_again));
+    let modest = (SPARE.get() + elsewhere).min(PEAK.get() / 16);
+    SPARE.update(|spare| (spare.max(modest) + in_place).min(PEAK.get()));
     TRAFFIC.update(|traffic| traffic.saturating_add(change.used.max(0) as usize));
     TROUGH.update(|trough| trough.min(used));
     if was_empty || used.saturating_sub(TROUGH.get()) >= ALLOWANCE.get() / 4 {

@@ -7,13 +7,13 @@
 use super::atomic::AtomicU64;
 use super::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// Takes the lowest free slot of the word under a cursor.
+/// Takes the lowest free slot of the word under a cursor, and returns the word as it was.
 #[inline(always)]
-pub fn take_lowest(local: &AtomicU64) -> Option<usize> {
+pub fn take_lowest(local: &AtomicU64) -> Option<u64> {
     let bits = local.load(Relaxed);
     (bits != 0).then(|| {
         local.store(bits & (bits - 1), Relaxed);
-        bits.trailing_zeros() as usize
+        bits
     })
 }
 
@@ -29,6 +29,13 @@ impl Word<'_> {
     pub fn with_freed(self, bit: u64) -> Option<u64> {
         let local = self.local.load(Relaxed);
         ((local | self.remote.load(Relaxed)) & bit == 0).then_some(local | bit)
+    }
+
+    /// Whether nothing has been freed here since `take_lowest` returned `before`.
+    #[inline(always)]
+    pub fn is_unchanged_since(self, before: u64) -> bool {
+        self.local.load(Relaxed) == before & before.wrapping_sub(1)
+            && self.remote.load(Relaxed) == 0
     }
 
     /// Completes the owner's free. This must be its last access to the slab: another thread that

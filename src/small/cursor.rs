@@ -1,6 +1,7 @@
 //! Size classes, and the allocation fast path.
 
 use super::bitmap;
+use super::slab::Slab;
 use crate::pages::lookup::View;
 use crate::tuning::{QUANTUM, SMALL_MAX};
 use core::cell::Cell;
@@ -48,20 +49,40 @@ pub(super) struct Cursor {
     pub word: Cell<&'static AtomicU64>,
     pub base: Cell<usize>,
     size: usize,
+    /// The slab, if `word` is one of its own.
+    pub slab: Cell<Option<Slab>>,
 }
 
 static EXHAUSTED: AtomicU64 = AtomicU64::new(0);
 
 impl Cursor {
     #[inline(always)]
-    fn take(&self) -> Option<usize> {
-        bitmap::take_lowest(self.word.get()).map(|slot| self.base.get() + slot * self.size)
+    fn take(&self, latest: &Latest) -> Option<usize> {
+        let bits = bitmap::take_lowest(self.word.get())?;
+        let block = self.base.get() + bits.trailing_zeros() as usize * self.size;
+        latest.block.set(block);
+        latest.cursor.set(self);
+        latest.bits.set(bits);
+        Some(block)
     }
 
     pub fn clear(&self) {
         self.word.set(&EXHAUSTED);
+        self.slab.set(None);
     }
 }
+
+/// The latest allocation. Working out a block's bit from its address takes about thirty cycles,
+/// which the next allocation from that word has to wait for; a temporary block skips that.
+struct Latest {
+    block: Cell<usize>,
+    cursor: Cell<*const Cursor>,
+    /// The cursor's word just before.
+    bits: Cell<u64>,
+}
+
+/// Not null, since `free(NULL)` is common.
+const NO_BLOCK: usize = 1;
 
 /// The start of every heap, and what the fast paths know a heap by.
 #[repr(C)]
@@ -70,6 +91,7 @@ pub struct Cursors {
     routes: [Cell<u8>; CLASSES],
     /// Covers every slab that this heap has made current, unless the table could not grow.
     pub table: Cell<View>,
+    latest: Latest,
     pub(super) all: [Cursor; CLASSES],
 }
 
@@ -85,8 +107,19 @@ pub static NO_CURSORS: Cursors = {
     let mut cursors = Cursors {
         routes: [const { Cell::new(0) }; CLASSES],
         table: Cell::new(View::EMPTY),
-        all: [const { Cursor { word: Cell::new(&EXHAUSTED), base: Cell::new(0), size: 0 } };
-            CLASSES],
+        latest: Latest {
+            block: Cell::new(NO_BLOCK),
+            cursor: Cell::new(&raw const NO_CURSORS.all[0]),
+            bits: Cell::new(0),
+        },
+        all: [const {
+            Cursor {
+                word: Cell::new(&EXHAUSTED),
+                base: Cell::new(0),
+                size: 0,
+                slab: Cell::new(None),
+            }
+        }; CLASSES],
     };
     let mut index = 0;
     while index < CLASSES {
@@ -114,12 +147,33 @@ impl Cursors {
     pub fn take_for(&self, wanted: SizeClass) -> Option<usize> {
         let words = usize::from(self.routes[wanted.index()].get());
         // SAFETY: a route is the distance to one of the cursors, in words.
-        unsafe { &*self.all.as_ptr().byte_add(words * 8) }.take()
+        unsafe { &*self.all.as_ptr().byte_add(words * 8) }.take(&self.latest)
     }
 
     #[inline(always)]
     pub fn take(&self, class: SizeClass) -> Option<usize> {
-        self.all[class.index()].take()
+        self.all[class.index()].take(&self.latest)
+    }
+
+    /// Frees `block` if it is the latest allocation, and its word has not changed since.
+    #[inline(always)]
+    pub fn undo(&self, block: usize) -> bool {
+        if block != self.latest.block.get() {
+            return false;
+        }
+        // SAFETY: it points at a cursor of this heap or of `NO_CURSORS`.
+        let cursor = unsafe { &*self.latest.cursor.get() };
+        cursor
+            .slab
+            .get()
+            .is_some_and(|slab| slab.try_restore(cursor.word.get(), self.latest.bits.get()))
+    }
+
+    /// Must come before a cursor is put on another word.
+    #[inline(always)]
+    pub(super) fn forget_latest(&self) {
+        self.latest.block.set(NO_BLOCK);
+        self.latest.cursor.set(&raw const NO_CURSORS.all[0]);
     }
 
     /// What this heap's slabs have as their owner and home.

@@ -110,6 +110,7 @@ impl SmallHeap {
         gauge.withdraw();
         let left = if gauge.left.get() == 0 { choose() } else { gauge.left.get() } - 1;
         gauge.left.set(if left == 0 { choose() } else { left });
+        cursor.slab.set(None);
         gauge.offer(cursor.word.replace(&gauge.offered));
         left == 0
     }

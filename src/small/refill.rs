@@ -39,6 +39,8 @@ impl SmallHeap {
             (first..slab.word_count()).find(|&index| slab.word(index).local.load(Relaxed) != 0);
         found.is_some_and(|index| {
             let cursor = &self.cursors.all[class.index()];
+            self.cursors.forget_latest();
+            cursor.slab.set(Some(slab));
             cursor.word.set(slab.word(index).local);
             cursor.base.set(slab.start.get() + index * 64 * class.size());
             true

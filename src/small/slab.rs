@@ -226,7 +226,20 @@ impl Slab {
             unsafe { (self.extent.get_exclusive(), self.reciprocal.get_exclusive()) };
         let Some(slot) = Slot::at(offset, extent, reciprocal) else { return false };
         let (word, bit) = self.word_and_bit(slot);
-        let Some(bits) = word.with_freed(bit) else { return false };
+        word.with_freed(bit).is_some_and(|bits| self.count_and_commit(word, bits))
+    }
+
+    /// Undoes the latest allocation from `local`, one of this slab's words, which was then `before`.
+    #[inline(always)]
+    pub(super) fn try_restore(self, local: &'static AtomicU64, before: u64) -> bool {
+        let twin = self.remote.get() + (local.as_ptr() as usize - self.local.get());
+        // SAFETY: the same word of the remote bitmap.
+        let word = Word { local, remote: unsafe { &*(twin as *const AtomicU64) } };
+        word.is_unchanged_since(before) && self.count_and_commit(word, before)
+    }
+
+    #[inline(always)]
+    fn count_and_commit(self, word: Word, bits: u64) -> bool {
         let left = self.countdown.get().wrapping_sub(1);
         if left == 0 {
             return false;

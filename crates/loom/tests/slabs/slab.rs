@@ -76,7 +76,9 @@ impl Slab {
 
     /// For the thread whose cursor is on the slab.
     pub fn allocate(&self) -> Option<usize> {
-        bitmap::take_lowest(&self.local).inspect(|&slot| self.touch(slot))
+        bitmap::take_lowest(&self.local)
+            .map(|bits| bits.trailing_zeros() as usize)
+            .inspect(|&slot| self.touch(slot))
     }
 
     pub fn merge(&self, heap: usize) {
