@@ -51,6 +51,24 @@ fn the_owner_reuses_a_block_that_another_thread_freed() {
 }
 
 #[test]
+fn undoing_the_latest_allocation_loses_no_remote_free() {
+    let slab = || Slab::new(3, 1).current();
+    check(slab, |slab| {
+        let join = free_elsewhere(slab, [0]);
+        let word = slab.word();
+        let before = bitmap::take_lowest(word.local).unwrap();
+        if word.is_unchanged_since(before) {
+            word.commit(before);
+        } else {
+            slab.free(1, 1);
+        }
+        assert!(!word.is_unchanged_since(before), "a second free would pass");
+        join();
+        assert_rest_is_free(slab, 3, None);
+    });
+}
+
+#[test]
 fn of_two_remote_frees_of_one_block_one_fails() {
     let slab = || Slab::new(1, 1);
     check(slab, |slab| {
