@@ -50,7 +50,7 @@ pub const CACHE_DEPTH: usize = 16;
 /// What may wait in the cache of a thread that keeps reusing blocks: an eighth of its regions,
 /// within these bounds, and at least two of the blocks that it misses. The room is earned by reuse, and lost once the thread only frees.
 pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 160 * KIB..=2 * MIB;
-/// A thread that frees this much more than its cache holds, and allocates nothing, only frees.
+/// A thread that frees this much more than its cache takes, and allocates nothing, only frees.
 pub const DRAINING_BYTES: usize = 256 * KIB;
 /// What other threads may hand back to a heap unmerged.
 pub const INBOX_BYTES: usize = 256 * KIB;

@@ -1,10 +1,15 @@
 //! The fast paths: a small block from or to this thread's own slab, with no lock, no atomic
 //! read-modify-write and no call. Each says when it could not do the job.
 
+use super::thread;
+use crate::medium::Cell;
 use crate::pages::chunk::GRANULE;
+use crate::pages::lookup::View;
+use crate::pages::span::Kind;
 
 use crate::small::{Cursors, SizeClass, Slab};
 use crate::sys::tls;
+use crate::tuning::{LARGE_MIN, QUANTUM, SMALL_MAX};
 use core::ptr::NonNull;
 
 #[inline(always)]
@@ -55,4 +60,23 @@ pub unsafe fn free(block: *mut u8) -> bool {
             slab.owner.get() == cursors.identity()
                 && unsafe { slab.try_free((address % GRANULE) as u32) }
         })
+}
+
+/// The next most common allocation: a medium block from this thread's cache.
+#[inline(always)]
+pub fn reuse_medium(size: usize) -> Option<NonNull<u8>> {
+    let heap = (SMALL_MAX + 1..LARGE_MIN).contains(&size).then(thread::heap)??;
+    NonNull::new(heap.cache.take(size.div_ceil(QUANTUM), QUANTUM)? as *mut u8)
+}
+
+/// Its counterpart.
+///
+/// # Safety
+/// As for `free`.
+#[inline(always)]
+pub unsafe fn keep_medium(block: *mut u8) -> bool {
+    let address = block as usize;
+    let region = View::current().get(address).filter(|span| span.kind() == Kind::Region);
+    (region.and_then(|span| Cell::live_at(span, address)).zip(thread::heap()))
+        .is_some_and(|(cell, heap)| heap.is_between_ticks() && heap.cache.keep(cell, address))
 }

@@ -50,6 +50,8 @@ fn step(cause: Cause, size: usize) {
             [page_heap::purge, purge_any_heap, purge_own_heap, large::purge, nursery::purge]
         }
     };
+    // Pages on their way between pools can count twice until both have reported.
+    report(thread::heap());
     let mut wanted = policy::excess().min(size.max(PURGE_STEP));
     for pool in pools {
         while wanted != 0 {
@@ -105,14 +107,19 @@ pub(super) fn everything(desperate: bool) -> usize {
 
 /// The bytes of heap that are resident, or will be once the program touches its blocks.
 pub fn committed() -> usize {
-    for heap in HEAPS.iter() {
+    report(HEAPS.iter());
+    policy::used() + policy::idle()
+}
+
+/// Brings the totals up to date with `heaps` and with the pools that all share.
+fn report(heaps: impl IntoIterator<Item = &'static Heap>) {
+    for heap in heaps {
         heap.small.report();
         heap.medium.report();
     }
     nursery::report();
     page_heap::report();
     large::report();
-    policy::used() + policy::idle()
 }
 
 /// Makes allocation fail rather than commit more than `bytes`. Zero lifts the limit.

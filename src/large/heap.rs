@@ -423,8 +423,10 @@ pub fn high_water() -> (usize, usize) {
 }
 
 pub fn report() {
-    let _heap = HEAP.lock_global();
-    LEDGER.report();
+    if LEDGER.has_news() {
+        let _heap = HEAP.lock_global();
+        LEDGER.report();
+    }
 }
 
 /// Starts afresh if a vanished thread held the lock. Older blocks stay valid, and free their pages

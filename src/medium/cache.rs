@@ -37,7 +37,7 @@ pub struct Cache {
     stacks: Link<Stacks>,
     bytes: Field<usize>,
     room: Field<usize>,
-    /// Bytes freed since the last allocation.
+    /// Bytes refused since the last allocation.
     streak: Field<usize>,
     /// A bit for each bin whose requests are rounded up.
     varied: Field<u64>,
@@ -152,7 +152,6 @@ impl Cache {
     /// Keeps the live block at `start`, if there is room.
     #[inline(always)]
     pub fn keep(&self, block: &'static Cell, start: usize) -> bool {
-        self.streak.update(|streak| streak + block.size());
         self.push(block, start, self.room.get())
     }
 
@@ -175,7 +174,8 @@ impl Cache {
     #[inline]
     pub fn free(&self, heap: &MediumHeap, span: &Span, block: &'static Cell) {
         self.was_short.set(true);
-        let is_draining = self.streak.get() > self.room.get() + DRAINING_BYTES;
+        self.streak.update(|streak| streak + block.size());
+        let is_draining = self.streak.get() > DRAINING_BYTES;
         if is_draining {
             self.room.set(0);
             self.varied.set(0);

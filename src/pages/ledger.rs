@@ -46,6 +46,11 @@ impl Ledger {
         self.idle() | self.reported_idle.get() != 0
     }
 
+    /// Whether a report would change anything. A hint without the lock.
+    pub fn has_news(&self) -> bool {
+        self.used.get() != 0 || self.idle() != self.reported_idle.get()
+    }
+
     /// Pages in use became idle.
     #[inline]
     pub fn retire(&self, bytes: usize) {
@@ -67,7 +72,7 @@ impl Ledger {
 
     /// Clean pages became idle, by sharing a huge page with some that are needed.
     pub fn prefault(&self, claim: Claim) {
-        policy::note_prefault(claim);
+        policy::note_prefault(claim.clean);
         self.note_faults(Claim { refaulted: 0, ..claim });
         self.receive(claim.clean);
     }

@@ -284,8 +284,10 @@ pub fn verify() -> Result<(), &'static str> {
 }
 
 pub fn report() {
-    let _heap = PAGE_HEAP.lock_global();
-    LEDGER.report();
+    if LEDGER.has_news() {
+        let _heap = PAGE_HEAP.lock_global();
+        LEDGER.report();
+    }
 }
 
 /// # Safety

@@ -13,7 +13,6 @@
 //! The two totals are exact sums of reports. The rest is a heuristic that threads update without a
 //! lock: a lost update costs a few faults or a late purge.
 
-use super::residence::Claim;
 use crate::options;
 use crate::sys::clock::now;
 use crate::sys::counters::{self, Event};
@@ -112,7 +111,7 @@ fn learn(change: &Change, used: usize, now: u64) {
     ALLOWANCE.update(|allowance| (allowance + needed_again).min(2 * PEAK.get()));
     // Faults elsewhere may only mean that the heap has moved on, so they earn little.
     let (in_place, elsewhere) = (take(&FORCED, change.refaulted), take(&FORCED, needed_again));
-    let modest = (SPARE.get() + elsewhere).min(PEAK.get() / 16);
+    let modest = (SPARE.get() + elsewhere).min((PEAK.get() / 16).max(HUGE_PAGE));
     SPARE.update(|spare| (spare.max(modest) + in_place).min(PEAK.get()));
     TRAFFIC.update(|traffic| traffic.saturating_add(change.used.max(0) as usize));
     TROUGH.update(|trough| trough.min(used));
@@ -161,12 +160,8 @@ pub fn note_purge(bytes: usize) {
     }
 }
 
-pub fn note_prefault(claim: Claim) {
-    let (used, bytes) = (used(), claim.clean);
-    if claim.refaulted != 0 && FORCED.get() != 0 {
-        // A loop may end in a huge page that it barely uses.
-        SPARE.update(|spare| spare.max(HUGE_PAGE));
-    }
+pub fn note_prefault(bytes: usize) {
+    let used = used();
     CREDIT_END.update(|end| (end.max(used) + bytes).min(used + HUGE_PAGE + used / 16));
     CREDIT_FLOOR.set(used.saturating_sub(BASE_BUDGET + used / 16));
 }

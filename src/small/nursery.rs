@@ -167,8 +167,10 @@ pub fn verify() -> Result<(), &'static str> {
 }
 
 pub fn report() {
-    let _nursery = NURSERY.lock_global();
-    HOLDINGS.ledger.report();
+    if HOLDINGS.ledger.has_news() {
+        let _nursery = NURSERY.lock_global();
+        HOLDINGS.ledger.report();
+    }
 }
 
 /// # Safety

@@ -20,15 +20,36 @@ pub(super) use export;
 
 #[inline(never)]
 extern "C" fn malloc_slowly(size: usize) -> *mut c_void {
-    startup::ensure();
-    c::malloc(size)
+    #[inline(never)]
+    extern "C" fn in_general(size: usize) -> *mut c_void {
+        startup::ensure();
+        c::malloc(size)
+    }
+    c::try_reuse(size).unwrap_or_else(|| in_general(size))
 }
 
-#[inline(never)]
-unsafe extern "C" fn free_slowly(block: *mut c_void) {
-    // SAFETY: the caller's promise.
-    unsafe { c::free(block, Call::Free) }
+/// Defines the slow path of a function that frees, which reports itself as `$call`.
+macro_rules! slow_free {
+    ($name:ident, $call:expr) => {
+        #[inline(never)]
+        unsafe extern "C" fn $name(block: *mut c_void) {
+            #[inline(never)]
+            unsafe extern "C" fn in_general(block: *mut c_void) {
+                // SAFETY: the caller's promise.
+                unsafe { c::free(block, $call) }
+            }
+            // SAFETY: the caller's promise.
+            unsafe {
+                if !block.is_null() && !c::try_keep(block) {
+                    in_general(block);
+                }
+            }
+        }
+    };
 }
+pub(super) use slow_free;
+
+slow_free!(free_slowly, Call::Free);
 
 #[inline(always)]
 pub(super) unsafe fn free_inline(block: *mut c_void, slowly: unsafe extern "C" fn(*mut c_void)) {

@@ -5,7 +5,7 @@
 //! runtime, which calls the throwing ones inside `try`.
 
 use super::arch::{is_ours, jump_through};
-use super::malloc::{free_inline, try_aligned};
+use super::malloc::{free_inline, slow_free, try_aligned};
 use super::new_failure::{new_array_slowly, new_slowly};
 use super::valgrind::keep_distinct;
 use allocator::api::c;
@@ -23,11 +23,7 @@ pub extern "C" fn _ZnwmSt11align_val_t(size: usize, alignment: usize) -> *mut c_
     try_aligned(alignment, size).unwrap_or_else(|| new_slowly(size, alignment))
 }
 
-#[inline(never)]
-unsafe extern "C" fn delete_slowly(block: *mut c_void) {
-    // SAFETY: the caller's promise.
-    unsafe { c::free(block, Call::Delete(None)) }
-}
+slow_free!(delete_slowly, Call::Delete(None));
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _ZdlPv(block: *mut c_void) {
