@@ -123,25 +123,25 @@ fn scaling() -> Vec<Workload> {
 }
 
 fn diagnostics() -> Vec<Workload> {
-    let row = |name: &str, tool: &str| {
-        installed(
-            &format!("diagnostics/{name}"),
-            &format!("sh diagnosed.sh {tool} python3 documents.py"),
-        )
-        .env("PYTHONMALLOC", "malloc")
-        .env("PYTHONHASHSEED", "1")
-        .ours_only()
+    let python = |name: String, runner: &str, tool: &str| {
+        installed(&name, &format!("{runner} {tool} python3 documents.py"))
+            .env("PYTHONMALLOC", "malloc")
+            .env("PYTHONHASHSEED", "1")
+            .ours_only()
     };
+    let row = |name, tool| python(format!("diagnostics/{name}"), "sh diagnosed.sh", tool);
     let observed = |name, tool| row(name, tool).against("diagnostics/off");
+    let sampled =
+        |name, option| python(format!("sampling/{name}"), "python3 alternate.py", option).once();
     vec![
         row("off", "PROFILE=off"),
-        observed("profile", "PROFILE=on"),
-        observed("sampled-guards", "GUARD_PAGES=sampled"),
         observed("leaks", "LEAKS=on"),
         observed("heaptrack", "heaptrack"),
         observed("check", "CHECK=on"),
-        observed("all-guards", "GUARD_PAGES=on").once(),
         observed("valgrind", "valgrind").once(),
+        observed("guard-pages", "GUARD_PAGES=on").once(),
+        sampled("profile", "PROFILE=on"),
+        sampled("guard-pages", "GUARD_PAGES=sampled"),
     ]
 }
 

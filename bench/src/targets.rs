@@ -49,8 +49,8 @@ pub fn render(results: &Results, ours: &str) -> Option<String> {
         "rss-over-live-after",
         1.1,
     );
-    sheet.pair("Sampled profile, time", "diagnostics/profile", "diagnostics/off", 1.02);
-    sheet.pair("Sampled guard pages, time", "diagnostics/sampled-guards", "diagnostics/off", 1.02);
+    sheet.at_most("Sampled profile, time", "sampling/profile", "time-ratio", 1.02);
+    sheet.at_most("Sampled guard pages, time", "sampling/guard-pages", "time-ratio", 1.02);
     sheet.pair("Leak search, time", "diagnostics/leaks", "diagnostics/heaptrack", 1.0 / 2.0);
     sheet.pair("Checking mode, time", "diagnostics/check", "diagnostics/valgrind", 1.0 / 10.0);
     let header = [&format!("target for {ours}"), "at most", "ratio", "verdict", "against or where"];

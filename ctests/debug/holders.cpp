@@ -46,6 +46,16 @@ APART static void regrow()
     free(block);
 }
 
+// 32 MiB that outlive the short-lived blocks of the same size between them.
+APART static void build_and_drop()
+{
+    static void *blocks[32 * MIB / 128];
+    for (void *&block : blocks)
+        block = malloc(128), free(opaque(malloc(128)));
+    for (void *block : blocks)
+        free(block);
+}
+
 static void *take_turns(void *rounds)
 {
     for (size_t i = 0; i < (size_t)rounds; i++)
@@ -72,6 +82,10 @@ int main(int argc, char **argv)
     fill_cache(), load_rows(), spike();
     if (ending == "churn") {
         take_turns((void *)MIB), on_new_thread(take_turns, (void *)MIB), regrow();
+    } else if (ending == "long-churn") {
+        take_turns((void *)(32 * MIB));
+        for (int round = 0; round < 64; round++)
+            build_and_drop();
     } else if (ending == "killed") {
         raise(SIGKILL);
     } else if (ending == "wait") {

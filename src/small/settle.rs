@@ -36,10 +36,15 @@ impl SmallHeap {
         };
         let (word, bit) = slab.word_and_bit(slot);
         let Some(bits) = word.with_freed(bit) else { return false };
+        let class = slab.class();
+        let is_metered = slab.state() == State::Current && self.pause_meter(class);
         word.commit(bits);
         slab.freed_locally.set(true);
         if slab.state() == State::Current {
             heap.tick(slab);
+            if is_metered {
+                self.resume_meter(class);
+            }
         } else if slab.is_sealed() {
             heap.reopen(slab);
         } else {

@@ -91,6 +91,19 @@ fn sampling_has_no_bias() {
     assert_near(&live, "spike", 0.0, 0.0);
 }
 
+/// Samples are then further apart than the slow paths, and the allocations between are inferred.
+#[test]
+fn rare_sampling_has_no_bias() {
+    let records = scratch();
+    let options = ["profile", "--interval", "256K", "--records", text(records.path())];
+    expect(&under(&options, &holders(), &["long-churn"]), 0, &[]);
+    let total = mebibytes(records.path(), "total");
+    for function in ["first_of_pair", "second_of_pair", "build_and_drop"] {
+        assert_near(&total, function, 4096.0, 0.04);
+    }
+    assert_near(&total, "third_by_new", 2048.0, 0.06);
+}
+
 #[test]
 fn a_killed_program_leaves_its_profile() {
     let outcome = under(&["profile"], &holders(), &["killed"]);
