@@ -277,7 +277,7 @@ pub fn is_checking() -> bool {
 #[cold]
 pub fn report_misuse(message: fmt::Arguments) -> ! {
     if is_checking() {
-        tracker::with_stack(&Start::here(), |tracker, stack| {
+        tracker::with_stack(&Start::here(), unwind::Lane::Other, |tracker, stack| {
             tracker.fail(message, Error { detected: stack.0, ..Error::default() })
         })
     }

@@ -12,6 +12,7 @@ use core::ptr;
 
 use super::registers::Start;
 use super::table::{Block, Home};
+use super::unwind::Lane;
 use super::{kernel, scratch, tracker};
 use crate::sys::os::{self, page_size};
 use crate::sys::report::warn;
@@ -175,7 +176,7 @@ fn report_fault(address: usize, context: &libc::ucontext_t) {
         if context.uc_mcontext.gregs[libc::REG_ERR as usize] & 2 == 0 { "read" } else { "write" };
     #[cfg(target_arch = "aarch64")]
     let access = "access";
-    tracker::with_stack(&Start::interrupted(context), |tracker, stack| {
+    tracker::with_stack(&Start::interrupted(context), Lane::Other, |tracker, stack| {
         let distance = |block: &Block| {
             address.abs_diff(address.clamp(block.address, block.address + block.size))
         };

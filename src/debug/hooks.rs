@@ -8,6 +8,7 @@ use super::format::WEIGHT_ONE;
 use super::registers::Start;
 use super::settings::{ALL, SETTINGS};
 use super::table::{self, Block, Home};
+use super::unwind::Lane;
 use super::{sampling, scratch, threads, tracker};
 use crate::heap::{self, Location};
 use crate::tuning::{QUANTUM, SMALL_MAX};
@@ -127,7 +128,7 @@ fn track(caller: &Start, start: *mut u8, home: Home, request: Request, weight: u
     if block.is_checked() {
         block.prepare(SETTINGS.check.get() && !request.zeroed);
     }
-    tracker::with_stack(caller, |tracker, allocated| {
+    tracker::with_stack(caller, Lane::Allocation, |tracker, allocated| {
         tracker.insert(Block { allocated, checkpoint: tracker.checkpoints, ..block });
     });
     block.address as *mut u8
@@ -182,7 +183,7 @@ pub unsafe fn free(pointer: *mut u8, call: Call) {
 #[inline(never)]
 fn free_checked(start: &Start, address: usize, call: Call) -> bool {
     table::prefetch(address);
-    tracker::with_stack(start, |tracker, stack| match tracker.table.get(address) {
+    tracker::with_stack(start, Lane::Other, |tracker, stack| match tracker.table.get(address) {
         Some(block) => {
             tracker.verify_free(&block, call, stack);
             tracker.count_freed(&block);

@@ -15,7 +15,10 @@ pub fn frame_pointer(registers: &UnwindRegsNative) -> u64 {
 /// The registers that a walk starts from.
 pub struct Start {
     pub instruction: u64,
-    pub registers: UnwindRegsNative,
+    /// What framehop takes first: the link register, or on x86-64 the instruction again.
+    link: u64,
+    stack: u64,
+    frame: u64,
 }
 
 impl Start {
@@ -47,7 +50,7 @@ impl Start {
             }
             link
         };
-        Self::new(instruction, link, stack, frame)
+        Self { instruction, link, stack, frame }
     }
 
     /// Where a signal interrupted the thread.
@@ -60,11 +63,12 @@ impl Start {
         #[cfg(target_arch = "aarch64")]
         let [instruction, link, stack, frame] =
             [machine.pc, machine.regs[30], machine.sp, machine.regs[29]];
-        Self::new(instruction, link, stack, frame)
+        Self { instruction, link, stack, frame }
     }
 
     #[inline(always)]
-    fn new(instruction: u64, link: u64, stack: u64, frame: u64) -> Self {
+    pub fn registers(&self) -> UnwindRegsNative {
+        let Self { link, stack, frame, .. } = *self;
         #[cfg(target_arch = "x86_64")]
         let registers = UnwindRegsNative::new(link, stack, frame);
         #[cfg(target_arch = "aarch64")]
@@ -74,6 +78,6 @@ impl Start {
             stack,
             frame,
         );
-        Self { instruction, registers }
+        registers
     }
 }

@@ -9,6 +9,8 @@ use core::sync::atomic::{AtomicUsize, fence};
 
 use super::kernel;
 use super::lock::{ForkLock, Name};
+use super::settings::SETTINGS;
+use crate::options::HUGE_PAGES_OFF;
 use crate::sys::os;
 
 /// Each chunk is at least half as large as all before it, so these outlast the address space.
@@ -55,7 +57,9 @@ impl Pool {
         let size =
             (length + alignment).max(so_far / 2).max(FIRST_CHUNK).next_multiple_of(LARGEST_PAGE);
         self.next = kernel::reserve(size, libc::PROT_READ | libc::PROT_WRITE).ok()?;
-        os::allow_huge_pages(self.next..self.next + size, false);
+        // A large table of every block is dense and is read at random. Guard slots are sparse.
+        let is_dense = so_far != 0 && SETTINGS.tracks_all.get() && SETTINGS.guard.get() == 0;
+        os::allow_huge_pages(self.next..self.next + size, is_dense && !HUGE_PAGES_OFF.get());
         chunk_start.store(self.next, Relaxed);
         chunk_end.store(self.next + size, Release);
         self.cut(length, alignment)

@@ -10,7 +10,7 @@ use super::record::{Record, StackId};
 use super::registers::Start;
 use super::settings::SETTINGS;
 use super::table::{Block, Table};
-use super::unwind;
+use super::unwind::{self, Lane};
 use crate::sys::report::fatal;
 
 pub struct Tracker {
@@ -40,8 +40,12 @@ pub fn with<R>(action: impl FnOnce(&mut Tracker) -> R) -> R {
 
 /// Like `with`, and also records the call stack from `start`.
 #[inline]
-pub fn with_stack<R>(start: &Start, action: impl FnOnce(&mut Tracker, StackId) -> R) -> R {
-    unwind::with_links(start, |links| {
+pub fn with_stack<R>(
+    start: &Start,
+    lane: Lane,
+    action: impl FnOnce(&mut Tracker, StackId) -> R,
+) -> R {
+    unwind::with_links(start, lane, |links| {
         with(|tracker| {
             let stack = tracker.record.intern(links);
             action(tracker, stack)

@@ -27,12 +27,19 @@ const SMALLEST_PAGE: usize = 4096;
 /// A value this close above the stack pointer may be a frame pointer.
 const LARGEST_FRAME: u64 = 1 << 20;
 
-const SEATS: usize = 128;
+const SEATS: usize = 256;
 
 /// Made on first use, since as a static it would spread the heap's own statics over more pages.
 static POOL: AtomicUsize = AtomicUsize::new(0);
 /// Counts the loader's allocations. It makes some before it maps any new module.
 static LOADER_CALLS: AtomicU64 = AtomicU64::new(0);
+
+/// Allocations resemble each other more than they do frees, so each kind gets walkers of its own.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    Allocation,
+    Other,
+}
 
 struct Known {
     module: Module,
@@ -91,10 +98,10 @@ fn pool() -> &'static [Seat<Box<Walker>>] {
 }
 
 #[inline]
-fn with_walk<R>(start: &Start, consume: impl FnOnce(&mut Walker) -> R) -> R {
+fn with_walk<R>(start: &Start, lane: Lane, consume: impl FnOnce(&mut Walker) -> R) -> R {
     // Starting at the processor's number keeps a walker in that processor's cache.
     // SAFETY: `sched_getcpu` has no preconditions.
-    let home = unsafe { libc::sched_getcpu() }.max(0) as usize;
+    let home = unsafe { libc::sched_getcpu() }.max(0) as usize * 2 + lane as usize;
     let pool = pool();
     Seat::with_any((home..home + pool.len()).map(|index| &pool[index % SEATS]), |walker| {
         let walker = walker.get_or_insert_with(Walker::new);
@@ -105,15 +112,15 @@ fn with_walk<R>(start: &Start, consume: impl FnOnce(&mut Walker) -> R) -> R {
 
 /// Walks the stack from `start`, and lends its frames, outermost first, to `consume`.
 #[inline]
-pub fn with_links<R>(start: &Start, consume: impl FnOnce(&mut [Link]) -> R) -> R {
-    with_walk(start, |walker| consume(&mut walker.links))
+pub fn with_links<R>(start: &Start, lane: Lane, consume: impl FnOnce(&mut [Link]) -> R) -> R {
+    with_walk(start, lane, |walker| consume(&mut walker.links))
 }
 
 /// In an exit handler, the stack pointer of `_start` if `main` has returned: that is, if only libc
 /// lies between the two.
 #[inline(never)]
 pub fn stack_after_main() -> Option<usize> {
-    with_walk(&Start::here(), |walker| {
+    with_walk(&Start::here(), Lane::Other, |walker| {
         let [outermost, libc, rest @ ..] = &walker.links[..] else { return None };
         let module = libc.frame.module();
         let returned = outermost.frame.module() != module
@@ -161,8 +168,9 @@ impl Walker {
     }
 
     /// Fills `fresh`, and returns how many outer frames of the last walk complete it.
-    fn walk_until_known(&mut self, &Start { instruction, mut registers }: &Start) -> usize {
-        let mut position = FrameAddress::from_instruction_pointer(instruction);
+    fn walk_until_known(&mut self, start: &Start) -> usize {
+        let mut registers = start.registers();
+        let mut position = FrameAddress::from_instruction_pointer(start.instruction);
         let mut witnesses = [(0, 0); 2];
         // Only this many outer frames of the last walk can still be met.
         let mut candidates = self.visits.len();
