@@ -26,6 +26,11 @@ pub const EAGER_HEAPS: usize = 4;
 pub const SPLIT_WASTE_KIB: u8 = 96;
 /// A class with this many slabs is expected to fill the next one.
 pub const DENSE_SLABS: u32 = 1;
+/// Such classes share this in slots offered to their cursors at a time, which nobody can purge while
+/// the thread sleeps. Each gets at least the second figure, and a share of what it already holds.
+pub const OFFER_BYTES: usize = 384 * KIB;
+pub const LEAST_OFFER_BYTES: usize = 8 * KIB;
+pub const OFFER_DIVISOR: usize = 256;
 /// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock.
 pub const SPARE_SLABS: usize = 4;
 /// The most frees into a current slab between two looks at the clock.

@@ -37,6 +37,10 @@ int main(int argc, char **argv)
     long base = resident_bytes();
     pthread_barrier_wait(&step);
     pthread_barrier_wait(&step);
+    /* Jobs in quick succession are a loop, whose free pages the process may keep until a trim. What
+     * a sleeping thread holds itself is out of the trim's reach. */
+    if (job_first)
+        malloc_trim(0);
     CHECK_AT_MOST((resident_bytes() - base) / THREADS, 32 * KIB, "each thread");
     return 0;
 }

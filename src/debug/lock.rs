@@ -11,6 +11,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, compiler_fence};
 
 use super::kernel;
+use crate::sys::lock::is_alone;
 use crate::sys::os;
 
 const OPEN: u32 = 0;
@@ -67,15 +68,6 @@ fn map_page() -> *mut Page {
         }
     }
     new as *mut Page
-}
-
-/// Whether glibc, from 2.32, knows this to be the only thread. An atomic exchange waits for every
-/// pending cache miss, which makes it a quarter of the cost of tracking a block.
-#[inline(always)]
-fn is_alone() -> bool {
-    let flag = crate::address_of!("__libc_single_threaded", ".weak") as *const u8;
-    // SAFETY: the symbol is a byte, which changes only when this thread starts another.
-    !flag.is_null() && unsafe { *flag } != 0
 }
 
 /// Takes an open `state` for `holder`, or returns who has it.

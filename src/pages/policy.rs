@@ -191,14 +191,14 @@ fn usable_limit() -> Option<usize> {
 }
 
 fn budget() -> usize {
-    let credit = match CREDIT_END.get() {
-        0 => 0,
-        end => HUGE_GROWTH_BUDGET + end.saturating_sub(used()).min(HUGE_PAGE + used() / 16),
-    };
-    let budget = if options::PURGE_OFF.get() {
-        usize::MAX
-    } else {
-        floor() + credit + (base() + ALLOWANCE.get()).min(below_peak())
+    let held = (base() + ALLOWANCE.get()).min(below_peak());
+    let budget = match CREDIT_END.get() {
+        _ if options::PURGE_OFF.get() => usize::MAX,
+        0 => floor() + held,
+        end => {
+            let credit = end.saturating_sub(used()).min(HUGE_PAGE + used() / 16);
+            floor() + credit + held.max(HUGE_GROWTH_BUDGET)
+        }
     };
     usable_limit().map_or(budget, |limit| budget.min(limit.saturating_sub(used())))
 }

@@ -12,7 +12,8 @@ use crate::pages::{page_heap, policy};
 use crate::sys::os::{self, align_up};
 use crate::sys::report;
 use crate::tuning::{
-    CELLS_PER_CLASS, DENSE_SLABS, KIB, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
+    CELLS_PER_CLASS, DENSE_SLABS, KIB, LEAST_OFFER_BYTES, OFFER_BYTES, OFFER_DIVISOR,
+    PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
 };
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -205,21 +206,36 @@ impl Locked {
         slab.page_word().claim(pages, &mut claim);
         slab.used_pages.update(|used| used | pages as u16);
         self.holdings.ledger.claim(claim);
-        if claim.clean == GRANULE {
-            os::populate(slab.range());
+        // Fresh pages at the end of a full slab are about to be written.
+        let run = bit_run(pages.trailing_zeros() as usize, claim.total / UNIT);
+        let is_dense = self.classes[slab.class().index()].slabs.get() > DENSE_SLABS + 1;
+        if is_dense
+            && claim.clean == claim.total
+            && pages == run
+            && slab.live.get() == slab.slots.get()
+        {
+            let start = slab.start.get() + pages.trailing_zeros() as usize * UNIT;
+            os::populate(start..start + claim.total);
         }
         true
     }
 
-    /// A class that has filled several slabs gets a whole one. Others grow by a quarter, or double over
-    /// pages that are resident anyway.
+    /// A class that has filled several slabs gets its share of the offer. Others grow by a quarter,
+    /// or double over pages that are resident anyway.
     fn extended_slots(&self, slab: Slab) -> usize {
-        if slab.is_cell.get() || self.classes[slab.class().index()].slabs.get() > DENSE_SLABS + 1 {
+        if slab.is_cell.get() {
             return slab.capacity();
         }
         let extent = align_up(slab.extent.get() as usize, UNIT);
-        let resident = slab.page_word().idle() >> (extent / UNIT) & 1 != 0;
-        let growth = if resident { extent } else { extent / 4 };
+        let slabs = self.classes[slab.class().index()].slabs.get();
+        let growth = if slabs > DENSE_SLABS + 1 {
+            let share = OFFER_BYTES / (self.active.get() | 1).count_ones() as usize;
+            share.max(LEAST_OFFER_BYTES) + slabs as usize * GRANULE / OFFER_DIVISOR
+        } else if slab.page_word().idle() >> (extent / UNIT) & 1 != 0 {
+            extent
+        } else {
+            extent / 4
+        };
         slab.divide(align_up(extent + growth.max(UNIT), os::page_size()).min(GRANULE))
     }
 }

@@ -223,7 +223,9 @@ impl Locked {
             if !is_current {
                 self.note_live(slab, found.live);
                 let class = &self.classes[slab.class().index()];
-                if found.live == 0 && (!slab.is_cell.get() || class.is_promoted() || thorough) {
+                let is_only_cell =
+                    slab.is_cell.get() && !class.is_promoted() && class.cells.get() == 1;
+                if found.live == 0 && (!is_only_cell || thorough) {
                     return self.release(slab);
                 }
                 // Its next free is likely to take the lock anyway, so sealing costs little, and lets

@@ -28,6 +28,15 @@ fn run_fork_hook() {
     FORKS.hook.get().inspect(|hook| hook());
 }
 
+/// Whether glibc, from 2.32, knows this to be the only thread. A lock can then skip the atomic
+/// exchange, which waits for every pending cache miss.
+#[inline(always)]
+pub fn is_alone() -> bool {
+    let flag = crate::address_of!("__libc_single_threaded", ".weak") as *const u8;
+    // SAFETY: the symbol is a byte, which changes only when this thread starts another.
+    !flag.is_null() && unsafe { *flag } != 0
+}
+
 /// All-zero bytes are an open lock.
 pub struct Lock<T = ()> {
     mutex: SpinMutex<()>,
@@ -56,7 +65,11 @@ impl<T> Lock<T> {
         if FORKS.pending.load(Acquire) != 0 {
             run_fork_hook();
         }
-        SpinMutexGuard::leak(self.mutex.try_lock()?);
+        if !is_alone() {
+            SpinMutexGuard::leak(self.mutex.try_lock()?);
+        } else if self.holder.get() != 0 {
+            return None;
+        }
         counters::count(Event::Lock);
         self.holder.set(tls::thread_identity());
         // A fork sees another thread's stores in program order, so the name must come first.
@@ -129,7 +142,7 @@ impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         compiler_fence(SeqCst);
         self.0.holder.set(0);
-        // SAFETY: this guard stands for the one that `try_lock` leaked.
+        // SAFETY: this guard stands for the one that `try_lock` leaked, or there is no other thread.
         unsafe { self.0.mutex.force_unlock() };
         // Without a fence this can miss a waiter that arrives right now, whose sleep then times
         // out. That is rare, and spares every unlock an atomic exchange.
