@@ -4,7 +4,18 @@
 use crate::workload::{Linkage, Probe, Workload, built, installed};
 
 pub fn all() -> Vec<Workload> {
-    [real(), service(), micro(), behaviour(), growth(), scaling(), arenas(), diagnostics()].concat()
+    [
+        real(),
+        service(),
+        untuned(),
+        micro(),
+        behaviour(),
+        growth(),
+        scaling(),
+        arenas(),
+        diagnostics(),
+    ]
+    .concat()
 }
 
 fn real() -> Vec<Workload> {
@@ -46,6 +57,15 @@ fn service() -> Vec<Workload> {
         sizes("redis", "redis.c", "10", "40").map(|workload| workload.linkage(Linkage::Launcher)),
     ]
     .concat()
+}
+
+/// Written after the tuning, to show whether it was too narrow. Replace any that gets tuned to.
+fn untuned() -> Vec<Workload> {
+    vec![
+        built("untuned/lru-cache", "lru-cache.cpp 64 300000"),
+        built("untuned/sorted-runs", "sorted-runs.cpp 50000 16"),
+        built("untuned/requests", "requests.cpp 8 5000"),
+    ]
 }
 
 fn micro() -> Vec<Workload> {
