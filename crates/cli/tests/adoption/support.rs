@@ -78,7 +78,7 @@ impl Place {
     pub fn snapshot(&self, name: &str) -> String {
         let commit = r#"mkdir "$2" && cd "$2"
             tar -c -C "$1" --exclude=target --exclude=.git . | tar -x --no-same-owner
-            git init -q -b main && git add .
+            git init -q -b main && git add --force .
             git -c user.name=test -c user.email= -c commit.gpgsign=false commit -q -m snapshot"#;
         self.shell(commit).arg(repository()).arg(name).succeeds();
         format!("file://{}", self.path(name).display())
