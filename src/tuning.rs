@@ -67,6 +67,8 @@ pub const MISSES_BEFORE_CACHE: u32 = 4;
 /// A cache is judged over this many frees that find it full. With fewer hits than that, it holds
 /// sizes that are no longer asked for.
 pub const CACHE_REFUSALS: u32 = 64;
+/// Gaps compared in search of a resident one, when the tightest would fault.
+pub const GAPS_COMPARED: usize = 8;
 /// A region with more blocks than this is not worth moving out of a heap that has a thread.
 pub const MOVABLE_BLOCKS: usize = 16;
 

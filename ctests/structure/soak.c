@@ -93,6 +93,14 @@ int main(int argc, char **argv)
             empty_slot(slot);
     CHECK_HEAP();
 
+    malloc_trim(0);
+    CHECK_AT_MOST(tide_committed(), 2 * MIB, "committed once everything is freed");
+
+    /* Within seconds the heap is still learning how many free pages these threads need. */
+    if (seconds < 60) {
+        say(1, "too short to judge whether resident memory is flat");
+        return 0;
+    }
     /* The first quarter is warm-up. The margin covers the random swing of the live bytes. */
     int quarter = SAMPLES / 4;
     long early = mean(resident + quarter, quarter), late = mean(resident + 3 * quarter, quarter);

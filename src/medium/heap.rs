@@ -13,7 +13,7 @@ use crate::sys::field::Field;
 use crate::sys::lock::{Guard, Lock};
 use crate::sys::os::{self, align_down, align_up};
 use crate::sys::report;
-use crate::tuning::{DENSE_REGION_BYTES, QUANTUM};
+use crate::tuning::{BASE_BUDGET, DENSE_REGION_BYTES, GAPS_COMPARED, QUANTUM};
 use core::ops::Range;
 
 /// The strictest alignment that the smallest region can give the largest block.
@@ -129,14 +129,25 @@ impl MediumHeap {
         };
         let found = (heap.gaps.near(units).filter(fits))
             .or_else(|| heap.gaps.above(units + alignment / QUANTUM - 1));
-        let before = match found {
-            Some(before) => before,
-            None if reach == Reach::NewRegion => {
-                heap.take_region(units + alignment / QUANTUM - 1).or_else(|| heap.add_region())?
+        let attempt = |before, may_fault| heap.split(before, units, alignment, may_fault);
+        if let Some(block) = found.and_then(|before| attempt(before, false)) {
+            return Some(block);
+        }
+        // A looser fit, here or in another heap, is better than a fault.
+        let roomy = units + alignment / QUANTUM - 1;
+        if heap.holdings.ledger.idle() >= 2 * units * QUANTUM {
+            let mut others = heap.gaps.upwards(roomy, 1).take(GAPS_COMPARED).filter(fits);
+            if let Some(block) = others.find_map(|before| attempt(before, false)) {
+                return Some(block);
             }
-            None => return None,
+        }
+        let is_short = heap.holdings.ledger.idle() < REGION_GRANULES * GRANULE;
+        let before = match (found, reach) {
+            (_, Reach::Resident) | (None, Reach::AnyGap) => return None,
+            (Some(own), _) if !is_short || policy::idle() < BASE_BUDGET => own,
+            _ => heap.take_region(roomy).or(found).or_else(|| heap.add_region())?,
         };
-        heap.split(before, units, alignment, reach != Reach::Resident)
+        attempt(before, true)
     }
 
     /// Merges a freed block with its neighbours. In a frozen heap it stays as it is.

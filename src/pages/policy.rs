@@ -112,7 +112,7 @@ fn learn(change: &Change, used: usize, now: u64) {
     // Faults elsewhere may only mean that the heap has moved on, so they earn little.
     let (in_place, elsewhere) = (take(&FORCED, change.refaulted), take(&FORCED, needed_again));
     let modest = (SPARE.get() + elsewhere).min((PEAK.get() / 16).max(HUGE_PAGE));
-    SPARE.update(|spare| (spare.max(modest) + in_place).min(PEAK.get()));
+    SPARE.update(|spare| (spare.max(modest) + in_place).min(HUGE_PAGE + PEAK.get() / 2));
     TRAFFIC.update(|traffic| traffic.saturating_add(change.used.max(0) as usize));
     TROUGH.update(|trough| trough.min(used));
     if was_empty || used.saturating_sub(TROUGH.get()) >= ALLOWANCE.get() / 4 {
