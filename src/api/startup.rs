@@ -29,5 +29,8 @@ pub fn load_options() -> bool {
 pub static DESTRUCTOR: extern "C" fn() = stop;
 
 extern "C" fn stop() {
-    heap::thread::stop_watching_exits();
+    // musl never unloads, and deleting a key there makes system calls that a sandbox may forbid.
+    if cfg!(target_env = "gnu") {
+        heap::thread::stop_watching_exits();
+    }
 }
