@@ -68,14 +68,19 @@ fn instructions(callgrind_log: impl BufRead) -> io::Result<f64> {
 
 /// System calls between the markers in strace's log, and our own counters if they are there.
 fn contention(log: impl BufRead) -> io::Result<Vec<(String, f64)>> {
-    let (mut counts, mut markers, mut system_calls) = (Vec::new(), 0, 0.0);
+    let (mut counts, mut markers, mut system_calls) = (Vec::<(String, f64)>::new(), 0, 0.0);
     for line in log.lines() {
         let line = line?;
         if let Some((_, counters)) = line.split_once("tidemalloc: counters ") {
             let pairs = counters.split(' ').filter_map(|pair| pair.split_once('='));
             // strace's count stands for every allocator, so that they compare.
             for (name, count) in pairs.filter(|(name, _)| *name != "system_calls") {
-                counts.push((name.replace('_', "-"), number(count)?));
+                // strace is preloaded too, and prints a line of its own with far less.
+                let (name, count) = (name.replace('_', "-"), number(count)?);
+                match counts.iter_mut().find(|(known, _)| *known == name) {
+                    Some((_, most)) => *most = count.max(*most),
+                    None => counts.push((name, count)),
+                }
             }
         } else if line.contains("getppid(") {
             markers += 1;
@@ -109,7 +114,7 @@ mod tests {
     fn system_calls_count_once_and_only_between_the_markers() {
         let log = "mmap(NULL) = 0\n[pid 2] getppid() = 1\n[pid 2] futex(0x1 <unfinished ...>\n\
             [pid 3] brk(0x2) = 0\n[pid 2] <... futex resumed>) = -1 EAGAIN (Try again)\n[pid 3] getppid() = 1\n\
-            munmap(0x3) = 0\ntidemalloc: counters locks=8 system_calls=99";
+            munmap(0x3) = 0\ntidemalloc: counters locks=8 system_calls=99\ntidemalloc: counters locks=1";
         let expected =
             [("locks-per-million".into(), 4.0), ("system-calls-per-million".into(), 1.0)];
         assert_eq!(read("calls 2000000", log, Probe::Contention).metrics, expected.into());

@@ -116,7 +116,7 @@ fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
     (0..PATIENCE_MILLISECONDS).any(|_| {
         condition() || {
             // Nobody wakes this, so it sleeps for a millisecond.
-            os::wait(&AtomicU32::new(0), 0);
+            os::wait(&AtomicU32::new(0), 0, 1);
             false
         }
     })

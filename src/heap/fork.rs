@@ -70,7 +70,7 @@ fn repair_if_child() {
         if sound_in == process || is_sharing() {
             return;
         } else if sound_in == REPAIRING {
-            os::wait(&SOUND_IN, REPAIRING);
+            os::wait(&SOUND_IN, REPAIRING, 1);
         } else if SOUND_IN.compare_exchange(sound_in, REPAIRING, SeqCst, SeqCst).is_ok() {
             REPAIRED.store(true, SeqCst);
             repair();

@@ -172,7 +172,10 @@ impl Locked {
         self.leave(slab);
         // Frees are more spread out in time when others make them, so more are awaited.
         let share = if slab.is_sealed() { 4 } else { 8 };
-        if !arm(slab, slab.slot_count() / share, before) || slab.slot_count() < 2 * share {
+        if !arm(slab, slab.slot_count() / share, before)
+            || slab.slot_count() < 2 * share
+            || slab.is_cell.get()
+        {
             self.settle(slab, Look::Quick);
         }
     }
@@ -235,12 +238,14 @@ impl Locked {
                 if look == Look::ByOwner && (found.step == 1 || found.live <= 2) && is_sparse {
                     self.seal(slab);
                 }
-                if slab.state() == State::Full && found.live < slab.slot_count() {
+                let is_outgrown = slab.is_cell.get() && class.is_promoted();
+                if slab.state() == State::Full && found.live < slab.slot_count() && !is_outgrown {
                     self.list(slab);
                 }
             }
             // A full slab is listed at its next free, however long its pages stay in use.
-            let step = if slab.state() == State::Full { slab.slot_count() / 8 } else { found.step };
+            let is_full = slab.state() == State::Full && found.live == slab.slot_count();
+            let step = if is_full { slab.slot_count() / 8 } else { found.step };
             if arm(slab, step, before) {
                 return;
             }

@@ -11,6 +11,7 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 /// Attempts before sleeping: a few microseconds, longer than any section without a system call.
 const SPINS: u32 = 200;
+const LONGEST_SLEEP_MILLISECONDS: u32 = 64;
 
 /// What every lock looks at first, on a line that only `fork` writes.
 #[repr(align(128))]
@@ -99,13 +100,16 @@ impl<T> Lock<T> {
                 return guard;
             }
         }
+        // Timeouts lengthen, or a crowd behind a preempted holder would keep it from running.
+        let mut milliseconds = 1;
         loop {
             // Left set on success, so that our unlock wakes the next sleeper.
             self.sleepers.swap(1, SeqCst);
             if let Some(guard) = self.try_lock() {
                 return guard;
             }
-            os::wait(&self.sleepers, 1);
+            os::wait(&self.sleepers, 1, milliseconds);
+            milliseconds = (4 * milliseconds).min(LONGEST_SLEEP_MILLISECONDS);
         }
     }
 

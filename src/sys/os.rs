@@ -203,9 +203,9 @@ pub fn preserving_errno<T>(action: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Sleeps while `word` holds `expected`, for a millisecond at most.
-pub fn wait(word: &AtomicU32, expected: u32) {
-    let timeout = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+/// Sleeps while `word` holds `expected`, for at most `milliseconds`, which is below 1,000.
+pub fn wait(word: &AtomicU32, expected: u32, milliseconds: u32) {
+    let timeout = libc::timespec { tv_sec: 0, tv_nsec: i64::from(milliseconds) * 1_000_000 };
     let operation = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
     let (word, timeout) = (word.as_ptr() as usize, &raw const timeout as usize);
     // SAFETY: both addresses outlive the call. Waking early is always allowed.
