@@ -36,14 +36,15 @@ pub fn try_reuse(size: usize) -> Option<*mut c_void> {
     (!debug::is_on()).then(|| heap::fast::reuse_medium(size))?.map(|block| block.as_ptr().cast())
 }
 
-/// Caches a medium block, likewise before `free`.
+/// Caches a medium block or frees another thread's small one, likewise before `free`.
 ///
 /// # Safety
 /// The block's user must be done with it.
 #[inline(always)]
 pub unsafe fn try_keep(block: *mut c_void) -> bool {
     // SAFETY: the caller's promise.
-    !debug::is_on() && unsafe { heap::fast::keep_medium(block.cast()) }
+    !debug::is_on()
+        && unsafe { heap::fast::keep_medium(block.cast()) || heap::fast::hand_back(block.cast()) }
 }
 
 #[inline]

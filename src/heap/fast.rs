@@ -80,3 +80,17 @@ pub unsafe fn keep_medium(block: *mut u8) -> bool {
     (region.and_then(|span| Cell::live_at(span, address)).zip(thread::heap()))
         .is_some_and(|(cell, heap)| heap.is_between_ticks() && heap.cache.keep(cell, address))
 }
+
+/// Frees a small block of another heap's slab, for a thread that has a heap.
+///
+/// # Safety
+/// As for `free`.
+#[inline(always)]
+pub unsafe fn hand_back(block: *mut u8) -> bool {
+    let address = block as usize;
+    let slab = View::current().get(address).filter(|span| span.kind() == Kind::Slab).map(Slab);
+    slab.zip(thread::heap()).is_some_and(|(slab, heap)| {
+        slab.slab_home.get() != heap.small.identity()
+            && slab.slot_at(address % GRANULE).is_some_and(|slot| heap.outbox.try_free(slab, slot))
+    })
+}

@@ -37,6 +37,22 @@ impl Outbox {
         true
     }
 
+    /// `free`, if nothing has to be sent. False if it did nothing.
+    #[inline(always)]
+    pub fn try_free(&self, slab: Slab, slot: Slot) -> bool {
+        let index = slab.class().index();
+        let is_counted =
+            core::ptr::eq(self.slabs[index].address(), slab.0) && self.counts[index].get() != 0;
+        let is_freed =
+            is_counted && self.total.get() + 1 < REMOTE_BATCH && slab.free_remotely(slot);
+        if is_freed {
+            counters::count(Event::SharedWrite);
+            self.counts[index].update(|count| count + 1);
+            self.total.update(|total| total + 1);
+        }
+        is_freed
+    }
+
     #[inline(always)]
     fn add(&self, index: usize, slab: Slab) {
         if !core::ptr::eq(self.slabs[index].address(), slab.0) {
