@@ -1,12 +1,12 @@
 //! The fast paths: a small block from or to this thread's own slab, with no lock, no atomic
-//! read-modify-write and no call. Each says when it could not do the job.
+//! read-modify-write and no call. Behind them come cached medium blocks and cross-thread frees,
+//! which need no lock or call either. Each says when it could not do the job.
 
 use super::thread;
 use crate::medium::Cell;
 use crate::pages::chunk::GRANULE;
 use crate::pages::lookup::View;
 use crate::pages::span::Kind;
-
 use crate::small::{Cursors, SizeClass, Slab};
 use crate::sys::tls;
 use crate::tuning::{LARGE_MIN, QUANTUM, SMALL_MAX};

@@ -5,6 +5,7 @@
 //! ```
 //! - `floor` and `base` follow the bytes in use, so a program that frees its data keeps little.
 //! - `credit` covers the rest of fresh huge pages, until the heap grows into them or shrinks.
+//!   While there is any, the last term is at least `HUGE_GROWTH_BUDGET`.
 //! - `allowance` is what a loop has shown that it needs: bytes faulted in soon after a purge. Growth
 //!   past the peak takes from it, and it lapses when use stops swinging.
 //! - The last term keeps idle pages from raising the peak. `spare` relaxes it for a heap that keeps
