@@ -1,6 +1,6 @@
 //! The checks that are always on: each mistake, in each size range, across threads.
 
-use tidemalloc_ctests::{Outcome, Program, combinations, require};
+use tidemalloc_ctests::{Outcome, Program, combinations, require, scratch};
 
 const SIZES: &[&str] = &["32", "1000", "2000", "100000", "200000", "5000000"];
 
@@ -63,6 +63,20 @@ fn long_freed_block() {
 #[test]
 fn block_moved_by_others() {
     is_caught_as_freed("block-moved-by-realloc");
+}
+
+#[test]
+fn freed_blocks_while_sampling() {
+    let program = Program::new("misuse/freed-among-many.c").build();
+    let records = scratch();
+    for (option, interval) in [("PROFILE", "16K"), ("PROFILE", "on"), ("GUARD_PAGES", "64K")] {
+        for list in combinations(&[&["48", "1000"], &["free", "realloc"], &["mmm", "mmx"]]) {
+            (program.run().args(list.split_whitespace()))
+                .env(format!("TIDEMALLOC_{option}"), interval)
+                .env("TIDEMALLOC_RECORDS", records.path())
+                .succeeds();
+        }
+    }
 }
 
 #[test]

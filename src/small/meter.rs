@@ -2,12 +2,12 @@
 //!
 //! A slab's *supply* is its free slots plus its countdown. A free leaves that unchanged and an
 //! allocation lowers it by one, so it both bounds the allocations before the next slow path and,
-//! afterwards, tells how many there were. While the chosen one is further off, nothing else happens.
+//! afterwards, tells how many there were. As the chosen one comes closer the countdown is shortened,
+//! then the count is brought up to date at every word, and for the last few the cursor is *parked*
+//! on an empty word, which sends each to the slow path.
 //!
-//! For the last stretch the cursor points at a private word instead of the slab's. Frees do not
-//! refill that word, so it runs out after exactly as many allocations as it was given slots. Until
-//! then the slab counts those slots as live. Doing this throughout would scatter long-lived blocks,
-//! which slows programs by a tenth. Only the heap's thread uses its meter.
+//! No slot's bit is touched, so the checks of `free` hold, and blocks lie where they would without
+//! sampling. Only the heap's thread uses its meter.
 
 use super::cursor::{CLASSES, SizeClass};
 use super::heap::SmallHeap;
@@ -15,19 +15,21 @@ use super::slab::Slab;
 use super::survey::count_free;
 use crate::pages::metadata;
 use crate::sys::field::{Field, Link, Zeroed};
+use core::ptr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// A word with fewer free slots is passed over, or a loop that reuses one slot would never be fast.
-const WORTH_OFFERING: u32 = 16;
+/// A slow free takes the lock, so a shorter countdown would cost more than parking does.
+const LEAST_COUNTDOWN: usize = 8;
+
+static PARKED: AtomicU64 = AtomicU64::new(0);
 
 struct Gauge {
-    offered: AtomicU64,
-    /// The slab's word that those slots came from.
-    source: Link<AtomicU64>,
-    /// Allocations beyond those offered, up to and including the chosen one; 0 if none is chosen.
+    /// The word that the cursor was on, if the chosen allocation may be in this slab.
+    word: Link<AtomicU64>,
+    /// Allocations up to and including the chosen one; 0 if none is chosen.
     left: Field<usize>,
-    /// The supply when `left` was last right, or 0 if the cursor is not being left alone.
+    /// The supply when `left` was last right, or 0 if it is right now.
     supply: Field<usize>,
 }
 
@@ -37,33 +39,19 @@ pub struct Meter {
     pub notes: [Field<usize>; 4],
 }
 
-// SAFETY: atomic integers, fields and links only.
+// SAFETY: fields and links only.
 unsafe impl Zeroed for Meter {}
 
-impl Gauge {
-    /// Returns unused slots to their slab.
-    fn withdraw(&self) {
-        let unused = self.offered.load(Relaxed);
-        if let Some(source) = self.source.get().filter(|_| unused != 0) {
-            self.offered.store(0, Relaxed);
-            source.store(source.load(Relaxed) | unused, Relaxed);
-            self.left.update(|left| left + unused.count_ones() as usize);
-        }
+impl Slab {
+    fn free_for_owner(self) -> usize {
+        count_free(self, |word| word.local.load(Relaxed))
     }
 
-    /// Takes the free slots of `source`, stopping short of the chosen allocation.
-    fn offer(&self, source: &'static AtomicU64) {
-        let (free, room) = (source.load(Relaxed), self.left.get().saturating_sub(1));
-        let kept = match room {
-            64.. => 0,
-            _ => (0..room).fold(free, |bits, _| bits & bits.wrapping_sub(1)),
-        };
-        self.source.set(Some(source));
-        if kept != free {
-            source.store(kept, Relaxed);
-            self.offered.store(free ^ kept, Relaxed);
-            self.left.update(|left| left - (free ^ kept).count_ones() as usize);
-        }
+    /// Ends the countdown within `frees`, as though it had been set shorter.
+    fn hasten_tick(self, frees: usize) {
+        let cut = (self.countdown.get() as usize).saturating_sub(frees);
+        self.countdown.update(|countdown| countdown - cut as u32);
+        self.armed.update(|armed| armed.saturating_sub(cut as u16));
     }
 }
 
@@ -73,25 +61,32 @@ impl SmallHeap {
         self.meter.get().or_else(|| metadata::allocate().inspect(|&new| self.meter.set(Some(new))))
     }
 
-    fn is_metered(&self, class: SizeClass, gauge: &Gauge) -> bool {
-        core::ptr::eq(self.cursors.all[class.index()].word.get(), &gauge.offered)
+    #[inline]
+    fn is_parked(&self, class: SizeClass) -> bool {
+        ptr::eq(self.cursors.all[class.index()].word.get(), &PARKED)
     }
 
-    fn supply(&self, class: SizeClass) -> usize {
-        self.classes[class.index()].current.get().map(Slab).map_or(0, |slab| {
-            count_free(slab, |word| word.local.load(Relaxed)) + slab.countdown.get() as usize
-        })
+    fn metered_slab(&self, class: SizeClass) -> Option<Slab> {
+        self.classes[class.index()].current.get().map(Slab)
     }
 
-    /// Must come before anything but the fast paths changes the current slab's supply. True if
-    /// `resume_meter` is due afterwards.
+    /// The allocations since the supply was noted, which is then forgotten.
+    fn take_count(&self, class: SizeClass, gauge: &Gauge) -> usize {
+        let slab = self.metered_slab(class);
+        let now = slab.map_or(0, |slab| slab.free_for_owner() + slab.countdown.get() as usize);
+        let used = gauge.supply.get().saturating_sub(now);
+        gauge.supply.set(0);
+        used
+    }
+
+    /// Must come before anything but the fast paths changes the current slab's supply, and before
+    /// the cursor leaves it. True if `resume_meter` is due afterwards.
     #[inline]
     pub(super) fn pause_meter(&self, class: SizeClass) -> bool {
         let gauge = self.meter.get().map(|meter| &meter.gauges[class.index()]);
         let Some(gauge) = gauge.filter(|gauge| gauge.supply.get() != 0) else { return false };
-        let used = gauge.supply.get().saturating_sub(self.supply(class));
+        let used = self.take_count(class, gauge);
         gauge.left.update(|left| left.saturating_sub(used).max(1));
-        gauge.supply.set(0);
         true
     }
 
@@ -100,39 +95,33 @@ impl SmallHeap {
         let Some(gauge) = self.meter.get().map(|meter| &meter.gauges[class.index()]) else {
             return;
         };
-        let cursor = &self.cursors.all[class.index()];
-        // Once on the last stretch it stays there, which spares counting the supply at every word.
-        let supply = if gauge.source.get().is_none() { self.supply(class) } else { 0 };
-        if (1..gauge.left.get()).contains(&supply) {
-            gauge.supply.set(supply);
-        } else {
-            cursor.slab.set(None);
-            gauge.offer(cursor.word.replace(&gauge.offered));
+        let (cursor, left) = (&self.cursors.all[class.index()], gauge.left.get());
+        let word = cursor.word.get();
+        let in_word = word.load(Relaxed).count_ones() as usize;
+        match self.metered_slab(class).filter(|_| in_word + LEAST_COUNTDOWN <= left) {
+            Some(slab) => {
+                let free = slab.free_for_owner();
+                let is_near = left < free + LEAST_COUNTDOWN;
+                gauge.word.set(is_near.then_some(word));
+                slab.hasten_tick(left - if is_near { in_word } else { free });
+                gauge.supply.set(free + slab.countdown.get() as usize);
+            }
+            None => {
+                gauge.word.set(Some(word));
+                cursor.slab.set(None);
+                cursor.word.set(&PARKED);
+            }
         }
     }
 
-    /// Must come before the current slab is refilled, or the cursor leaves it.
-    #[inline]
-    pub(super) fn withdraw_offer(&self, class: SizeClass) {
-        if let Some(meter) = self.meter.get() {
-            self.pause_meter(class);
-            meter.gauges[class.index()].withdraw();
-            meter.gauges[class.index()].source.set(None);
-        }
-    }
-
-    /// Before a slow allocation: puts a metered cursor back on its slab, to carry on from there.
+    /// Before a slow allocation: puts a parked cursor back on its slab, to carry on from there.
     #[inline]
     pub fn release_cursor(&self, meter: &Meter, class: SizeClass) {
-        let gauge = &meter.gauges[class.index()];
-        let current = self.classes[class.index()].current.get().map(Slab);
-        if let (Some(slab), Some(source)) = (current, gauge.source.get())
-            && self.is_metered(class, gauge)
-        {
-            gauge.withdraw();
-            let index = (source.as_ptr() as usize).wrapping_sub(slab.local.get()) / 8;
-            let is_sparse = source.load(Relaxed).count_ones() < WORTH_OFFERING;
-            if !self.point(class, slab, index + usize::from(is_sparse)) {
+        if self.is_parked(class) {
+            let word = meter.gauges[class.index()].word.address() as usize;
+            let put_back =
+                |slab: Slab| self.point(class, slab, word.wrapping_sub(slab.local.get()) / 8);
+            if !self.metered_slab(class).is_some_and(put_back) {
                 self.cursors.all[class.index()].clear();
             }
         }
@@ -147,31 +136,29 @@ impl SmallHeap {
         class: SizeClass,
         mut choose: impl FnMut() -> usize,
     ) -> bool {
-        let gauge = &meter.gauges[class.index()];
-        if gauge.supply.get() != 0 || self.is_metered(class, gauge) {
-            return false;
-        }
-        gauge.withdraw();
-        let left = if gauge.left.get() == 0 { choose() } else { gauge.left.get() } - 1;
-        gauge.left.set(left);
-        if left == 0 {
-            gauge.left.set(choose());
-            gauge.source.set(None);
-        }
+        let (gauge, cursor) = (&meter.gauges[class.index()], &self.cursors.all[class.index()]);
+        let used = match gauge.supply.get() {
+            0 if !self.is_parked(class) => 1,
+            1.. if gauge.word.get().is_some_and(|word| !ptr::eq(word, cursor.word.get())) => {
+                self.take_count(class, gauge)
+            }
+            _ => return false,
+        };
+        let left = if gauge.left.get() == 0 { choose() } else { gauge.left.get() };
+        gauge.left.set(if used < left { left - used } else { choose() });
         self.resume_meter(class);
-        left == 0
+        used >= left
     }
 
     /// Sends each unmetered class's next allocation to the slow path. With `afresh` that goes for
     /// every class, and the choices made so far are forgotten.
     pub fn interrupt_cursors(&self, meter: &Meter, afresh: bool) {
         for (index, gauge) in meter.gauges.iter().enumerate() {
-            let class = SizeClass::at(index);
             if afresh {
-                self.withdraw_offer(class);
+                gauge.supply.set(0);
                 gauge.left.set(0);
             }
-            if afresh || (gauge.supply.get() == 0 && !self.is_metered(class, gauge)) {
+            if afresh || (gauge.supply.get() == 0 && !self.is_parked(SizeClass::at(index))) {
                 self.cursors.all[index].clear();
             }
         }

@@ -92,7 +92,7 @@ impl Slab {
 impl Locked {
     /// Makes a slab with free slots current. Reuse comes before growth.
     fn choose(&self, size_class: SizeClass) -> Option<Slab> {
-        self.withdraw_offer(size_class);
+        self.pause_meter(size_class);
         let class = &self.classes[size_class.index()];
         if !class.is_promoted() {
             class.heat.update(|heat| heat + 1);

@@ -153,7 +153,7 @@ impl Locked {
     /// Takes the cursor off its slab.
     fn leave(&self, slab: Slab) {
         let index = slab.class().index();
-        self.withdraw_offer(slab.class());
+        self.pause_meter(slab.class());
         self.cursors.all[index].clear();
         self.classes[index].current.set(None);
         self.active.update(|active| active & !(1 << index));
