@@ -33,7 +33,7 @@ fn one_library_supplies_everything() {
 
 #[test]
 fn nothing_else_is_exported() {
-    let optional = ["__posix_memalign", "__libc_mallinfo2", "_init", "_fini"];
+    let optional = ["__posix_memalign", "__libc_mallinfo2", "_init", "_fini", "dlopen", "dlmopen"];
     let known: Vec<_> =
         C_SYMBOLS.split(' ').chain(CXX_SYMBOLS.split(' ')).chain(optional).collect();
     for name in &library().exports {

@@ -43,9 +43,30 @@ fn a_deep_bound_plugin_shares_blocks() {
     let plugin = Program::new("loader/deepbind-plugin.c").build_plugin();
     for linkage in [Linkage::Preloaded, Linkage::Shared, Linkage::Archive] {
         let host = Program::new("loader/deepbind-host.c").linkage(linkage).build();
-        for binding in ["now", "lazy"] {
+        for binding in ["now", "lazy", "dlmopen"] {
             host.run().arg(&plugin).arg(binding).succeeds();
         }
+    }
+    let wrapping = Program::new("loader/deepbind-host.c").flag("-DWRAP_DLOPEN").build();
+    wrapping.run().arg(&plugin).arg("now").succeeds();
+}
+
+#[test]
+fn dlopen_searches_the_path_of_its_caller() {
+    require!(Glibc);
+    let plugin = Program::new("loader/deepbind-plugin.c").build_plugin();
+    let path = format!("-Wl,--enable-new-dtags,-rpath,{}", plugin.parent().unwrap().display());
+    let host = Program::new("loader/deepbind-host.c").flag(path).build();
+    host.run().arg(plugin.file_name().unwrap()).arg("now").succeeds();
+}
+
+#[test]
+fn the_usual_code_comes_first() {
+    let symbols = Run::new("nm").args(["--numeric-sort", "-C"]).arg(&library().shared).succeeds();
+    let place = |name: &str| symbols.stdout.find(name).unwrap_or_else(|| panic!("no {name}"));
+    let rare = place(" t tidemalloc::debug::").min(place(" T tide_arena_create"));
+    for usual in [" T malloc\n", " T free\n", "::page_heap::", "::options::load"] {
+        assert!(place(usual) < rare, "{usual} is among the rare code");
     }
 }
 

@@ -80,7 +80,7 @@ impl Heap {
     }
 }
 
-const BUCKETS: usize = 64;
+const BUCKETS: usize = 32;
 
 struct Registry {
     /// Heaps without a thread, the most recently used first.

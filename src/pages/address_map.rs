@@ -6,13 +6,14 @@ use crate::sys::field::{Field, Link, Zeroed};
 
 /// The address space that one leaf describes.
 pub const LEAF_BYTES: usize = 1 << 30;
-const BUCKETS: usize = 64;
+const BUCKETS: usize = 32;
 
 #[repr(C)]
 struct Node<L> {
+    leaf: L,
+    /// These come last, to share a page with the record that is made next.
     key: Field<usize>,
     next: Link<Node<L>>,
-    leaf: L,
 }
 
 // SAFETY: fields, links and a zeroed leaf.

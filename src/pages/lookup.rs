@@ -99,8 +99,9 @@ pub fn spans() -> impl Iterator<Item = &'static Span> {
 
 /// The metadata of the chunk at `start`, made if it is new.
 pub(super) fn ensure_chunk(start: usize) -> Option<&'static Chunk> {
-    let slot = &PAGE_MAP.ensure(start)?.0[start % LEAF_BYTES / CHUNK];
-    slot.get().or_else(|| {
+    // Reading a new leaf before writing it would fault twice.
+    chunk_at(start).or_else(|| {
+        let slot = &PAGE_MAP.ensure(start)?.0[start % LEAF_BYTES / CHUNK];
         let spans = cover(start).or_else(metadata::allocate)?;
         let chunk: &Chunk = metadata::allocate()?;
         chunk.start.set(start);

@@ -126,5 +126,47 @@ macro_rules! new_loop {
     };
 }
 
+/// The body of a function that calls `{next}()`, and jumps where that says with its own three arguments.
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+macro_rules! pass_on {
+    () => {
+        ".cfi_startproc
+         sub rsp, 24
+         .cfi_def_cfa_offset 32
+         mov [rsp], rdi
+         mov [rsp + 8], rsi
+         mov [rsp + 16], rdx
+         call {next}
+         mov rdi, [rsp]
+         mov rsi, [rsp + 8]
+         mov rdx, [rsp + 16]
+         add rsp, 24
+         .cfi_def_cfa_offset 8
+         jmp rax
+         .cfi_endproc"
+    };
+}
+
+#[cfg(all(target_arch = "aarch64", target_env = "gnu"))]
+macro_rules! pass_on {
+    () => {
+        ".cfi_startproc
+         stp x2, x30, [sp, #-32]!
+         .cfi_def_cfa_offset 32
+         .cfi_offset x30, -24
+         stp x0, x1, [sp, #16]
+         bl {next}
+         mov x16, x0
+         ldp x0, x1, [sp, #16]
+         ldp x2, x30, [sp], #32
+         .cfi_def_cfa_offset 0
+         .cfi_restore x30
+         br x16
+         .cfi_endproc"
+    };
+}
+
 pub(super) use allocator::address_of;
+#[cfg(target_env = "gnu")]
+pub(super) use pass_on;
 pub(super) use {is_ours, jump, jump_through, new_loop};

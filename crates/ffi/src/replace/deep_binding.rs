@@ -2,11 +2,16 @@
 //!
 //! Such a plug-in binds `free` to libc's, while libc's own `strdup` reaches our `malloc`. So we
 //! point libc's dynamic symbols for the allocation functions at ours.
+//!
+//! That copies nine of libc's pages, and most processes never load anything. So the shared library
+//! waits for the first `dlopen`, unless that call may bypass it. The archive exports no `dlopen`.
 
-use super::arch::address_of;
+use super::arch::{address_of, is_ours, pass_on};
 use allocator::sys::elf::Image;
+use allocator::sys::field::Field;
 use allocator::sys::os::{self, align_down, align_up};
-use core::ffi::{CStr, c_int, c_void};
+use allocator::sys::report;
+use core::ffi::{CStr, c_char, c_int, c_void};
 use libc::{Elf64_Phdr, Elf64_Sym, PROT_EXEC, PROT_READ, PROT_WRITE, dl_phdr_info};
 
 macro_rules! replacements {
@@ -15,8 +20,42 @@ macro_rules! replacements {
     };
 }
 
+/// Set under the loader's lock, so that one thread cannot protect the pages while another writes.
+static REDIRECTED: Field<bool> = Field::zero();
+
+/// Defines a loader function that redirects libc and then jumps to the next definition. A call
+/// would hide the caller, whose search path and namespace the loader uses.
+macro_rules! redirect_before {
+    ($name:ident($($argument:ident: $type:ty),*), $text:literal) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name($($argument: $type),*) -> *mut c_void {
+            extern "C" fn next() -> *mut c_void {
+                redirect_and_find($text)
+            }
+            core::arch::naked_asm!(pass_on!(), next = sym next)
+        }
+    };
+}
+
+redirect_before!(dlopen(file: *const c_char, mode: c_int), c"dlopen");
+redirect_before!(dlmopen(namespace: libc::Lmid_t, file: *const c_char, mode: c_int), c"dlmopen");
+
+fn redirect_and_find(name: &CStr) -> *mut c_void {
+    if !REDIRECTED.get() && super::startup::witness_is_ours() {
+        search(false);
+    }
+    // SAFETY: the name is terminated.
+    let next = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+    if next.is_null() {
+        report::fatal(format_args!("cannot find the C library's dlopen"));
+    }
+    next
+}
+
 struct Search {
-    own_witness: usize,
+    /// Whether to leave libc as it is for now.
+    can_wait: bool,
     is_main_program: bool,
     /// Whether we come before libc in the order in which symbols are looked up.
     precedes_libc: bool,
@@ -24,9 +63,13 @@ struct Search {
 }
 
 /// Returns false if libc comes first after all, in which case nothing is changed.
-pub fn redirect_libc(own_witness: usize) -> bool {
+pub fn arrange() -> bool {
+    search(is_ours!(dlopen))
+}
+
+fn search(can_wait: bool) -> bool {
     let mut search =
-        Search { own_witness, is_main_program: true, precedes_libc: false, found_libc: false };
+        Search { can_wait, is_main_program: true, precedes_libc: false, found_libc: false };
     // SAFETY: the callback gets `search`, which outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
     search.precedes_libc || !search.found_libc
@@ -42,12 +85,14 @@ unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, search: *mut c_voi
     // SAFETY: the loader's lock keeps the image loaded.
     let Some(image) = (unsafe { Image::new(base, segments) }) else { return 0 };
     let defines = |name| image.definitions(name).next().is_some();
-    if segment_of(segments, search.own_witness.wrapping_sub(base)).is_some() {
+    if segment_of(segments, super::startup::own_witness().wrapping_sub(base)).is_some() {
         search.precedes_libc = is_main_program || defines(c"__libc_pvalloc");
+        search.can_wait &= defines(c"dlopen");
     } else if defines(c"gnu_get_libc_version") {
         search.found_libc = true;
-        if search.precedes_libc {
+        if search.precedes_libc && !search.can_wait && !REDIRECTED.get() {
             patch(&image, segments);
+            REDIRECTED.set(true);
         }
     }
     search.found_libc.into()
@@ -59,6 +104,7 @@ fn segment_of(segments: &[Elf64_Phdr], offset: usize) -> Option<&Elf64_Phdr> {
 }
 
 /// If the kernel refuses, such plug-ins fail as they do with any other replacement.
+#[inline(never)]
 fn patch(libc: &Image, segments: &[Elf64_Phdr]) -> Option<()> {
     // Only the functions that take or return a block matter: each page written is a fault.
     let replacements = replacements!(

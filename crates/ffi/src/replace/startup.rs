@@ -15,7 +15,7 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 
 extern "C" fn construct() {
     #[cfg(target_env = "gnu")]
-    if witness_is_ours() && !super::deep_binding::redirect_libc(own_witness()) {
+    if witness_is_ours() && !super::deep_binding::arrange() {
         // A library that hides our symbols resolves the witness to itself, and replaces nothing.
         DECIDED.set(true);
         IS_MALLOC.set(false);
@@ -53,11 +53,11 @@ pub fn ensure() {
 
 /// `malloc` itself cannot tell: a program may wrap it, or give it the address of a stub. Nobody
 /// does that to `__libc_pvalloc`, which binds to us just when we come before libc.
-fn witness_is_ours() -> bool {
+pub(super) fn witness_is_ours() -> bool {
     address_of!("__libc_pvalloc") == own_witness()
 }
 
-fn own_witness() -> usize {
+pub(super) fn own_witness() -> usize {
     address_of!("tide_own_witness")
 }
 
