@@ -88,6 +88,12 @@ pub const EXTRA_MAPPINGS: usize = 4096;
 pub const RANGES_COMPARED: usize = 16;
 /// A block this large gets huge pages past its first 2 MiB with no evidence that it will be filled.
 pub const PRESUMED_DENSE_BYTES: usize = 8 * MIB;
+/// The blocks that a thread may lease at a time, and the largest: filling that takes far longer
+/// than even a contended lock.
+pub const LEASES: usize = 8;
+pub const LEASE_MAX: usize = 8 * MIB;
+/// A lease hides a loop from the purge policy, which must see a round of it several times a window.
+pub const LEASE_MILLISECONDS: u32 = 100;
 
 // Resident memory
 

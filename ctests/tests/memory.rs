@@ -42,6 +42,7 @@ cases! {
     after_a_burst_of_2_gib: "memory/burst.c", needs Native, with sampled_bursts(2048, 1);
     idle_threads_give_way: "memory/idle-threads-give-way.c", needs Native,
         with combinations(&[ONE_OF_EACH_RANGE, &["sleeps", "exits"], &["worker 1", "main 1", "worker 3"]]);
+    reused_buffers_give_way: "memory/reused-buffers-give-way.c", needs Native;
     holes_serve_a_new_size: "memory/holes-serve-a-new-size.c", needs Native;
     sizes_give_way: "memory/sizes-give-way.c", needs Native,
         with combinations(&[

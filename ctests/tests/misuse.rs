@@ -56,6 +56,11 @@ fn freed_only_block() {
 }
 
 #[test]
+fn reused_block() {
+    is_caught_as_freed("reused-block");
+}
+
+#[test]
 fn long_freed_block() {
     is_caught_as_freed("long-freed-block");
 }

@@ -85,8 +85,9 @@ fn allocate_slowly(size: usize, alignment: usize, zeroed: bool) -> *mut u8 {
 fn attempt(size: usize, alignment: usize, zeroed: bool) -> Option<usize> {
     if is_large(size, alignment) {
         policy::tick();
-        return (size.max(alignment) < IMPOSSIBLE)
-            .then(|| large::allocate(size, alignment, zeroed))?;
+        return (size.max(alignment) < IMPOSSIBLE).then(|| {
+            thread::with_heap(|heap| large::allocate(&heap.tenant, size, alignment, zeroed))
+        })?;
     }
     thread::with_heap(|heap: &'static Heap| {
         match SizeClass::of(size.max(1)).filter(|_| alignment == QUANTUM) {

@@ -179,8 +179,8 @@ pub fn take(
                 range: extent.range(),
                 is_live: extent.state() == extent::State::Live,
             });
-            if extent.state() == extent::State::Free {
-                found(Finding::Idle { bytes: extent.idle.get(), within: extent.range() });
+            if extent.state() != extent::State::Live {
+                found(Finding::Idle { bytes: extent.releasable(), within: extent.range() });
             }
         }
         address = extent.older.address() as usize;

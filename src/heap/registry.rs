@@ -2,6 +2,7 @@
 
 use crate::collections::list::{Chain, Links, List};
 use crate::collections::roster::{Enrolled, Roster};
+use crate::large::Tenant;
 use crate::medium::{Cache, MediumHeap};
 use crate::pages::{metadata, policy};
 use crate::small::{Outbox, SmallHeap};
@@ -28,6 +29,7 @@ pub struct Heap {
     older: Link<Heap>,
     pub(super) medium: MediumHeap,
     pub(super) cache: Cache,
+    pub(super) tenant: Tenant,
 }
 
 pub(super) static HEAPS: Roster<Heap> = Roster::new();

@@ -4,7 +4,7 @@
 //! touches. So we sample whether earlier blocks were filled, and trust that for blocks of like size.
 
 use super::extent::Extent;
-use super::heap::{LEDGER, LargeHeap};
+use super::heap::{LEDGER, LargeHeap, Locked};
 use super::map;
 use crate::pages::policy;
 use crate::sys::os::{self, HUGE_PAGE, align_down};
@@ -47,80 +47,105 @@ impl Evidence {
     }
 }
 
-impl LargeHeap {
-    /// Prepares huge pages for `block`, which is about to be cut from the listed free range `source`.
-    /// Returns whether its interior was advised.
-    pub fn arrange_huge_pages(&mut self, source: &'static Extent, block: Range<usize>) -> bool {
-        if source.idle.get() == source.length.get() || !policy::huge_pages_allowed() {
-            return false;
+/// The system calls that give a new block huge pages.
+pub(super) struct Plan {
+    /// Where to allow them, if anywhere.
+    interior: Range<usize>,
+    /// A bit for each of the first huge pages there that is wholly clean.
+    clean: u128,
+    /// The huge page that the block ends in will serve the next block too.
+    prefaults_last: bool,
+}
+
+impl Plan {
+    /// `block` must have been cut just now.
+    pub fn carry_out(self, mut heap: Locked, block: &'static Extent) {
+        if !self.interior.is_empty() {
+            block.advised.set(true);
+            heap.mappings += 2;
         }
-        let clean = block.len() - map::idle_bytes(block.clone());
+        if let Some(after) = block.free_after().filter(|_| self.prefaults_last) {
+            let page = align_down(block.range().end, HUGE_PAGE);
+            let claim = map::claim(block.range().end..page + HUGE_PAGE);
+            let rest = heap.isolate(after, block.range().end..page + HUGE_PAGE, 0);
+            // SAFETY: the pages are clean, and belong to the new block or to `rest`.
+            if heap.aside(|| unsafe { os::fault_huge_page(page, true) }) {
+                heap.give_back(rest, claim.total);
+                LEDGER.prefault(claim);
+            }
+        }
+        drop(heap);
+        // A purge in pieces leaves empty page tables, which would force small pages.
+        let mut clean = self.clean;
+        while clean != 0 {
+            let first = clean.trailing_zeros();
+            let end = first + (clean >> first).trailing_ones();
+            let address = |index| self.interior.start + index as usize * HUGE_PAGE;
+            // SAFETY: the block is ours, and holds nothing yet.
+            unsafe { os::release(address(first)..address(end)) };
+            clean &= u128::MAX.checked_shl(end).unwrap_or(0);
+        }
+        if !self.interior.is_empty() {
+            os::allow_huge_pages(self.interior, true);
+        }
+    }
+}
+
+impl LargeHeap {
+    /// For a `block` with `idle` bytes that is about to be cut from the listed free range `source`.
+    pub fn plan_huge_pages(
+        &mut self,
+        source: &Extent,
+        block: Range<usize>,
+        idle: usize,
+    ) -> Option<Plan> {
+        let clean = block.len() - idle;
+        if clean == 0 || !policy::huge_pages_allowed() {
+            return None;
+        }
         if clean >= block.len() - block.len() / 4 {
             self.evidence.sample();
             self.evidence.witness = block.clone();
         }
-        let is_dense = clean != 0 && self.evidence.expects_filling(block.len());
-        if is_dense && policy::huge_pages_pay() {
-            self.prefault_last_page(source, &block);
-        }
+        let is_dense = self.evidence.expects_filling(block.len());
+        let is_clean = |&start: &usize| source.idle_within(start..start + HUGE_PAGE) == 0;
+        let last = align_down(block.end, HUGE_PAGE);
+        let prefaults_last = is_dense
+            && block.contains(&last)
+            && last + HUGE_PAGE <= source.range().end
+            && policy::huge_pages_pay()
+            && is_clean(&last);
         // Without evidence, spare both ends: a buffer or a stack may use only one of them.
         let interior = match is_dense {
             true => block,
             false if block.len() >= PRESUMED_DENSE_BYTES => block.start + HUGE_PAGE..block.end - 1,
-            false => return false,
+            false => return None,
         };
         let interior = os::inner(interior, HUGE_PAGE);
-        clean >= HUGE_PAGE && self.mappings < EXTRA_MAPPINGS && self.advise(interior)
+        let pages = || interior.clone().step_by(HUGE_PAGE);
+        if self.mappings >= EXTRA_MAPPINGS || !pages().any(|page| is_clean(&page)) {
+            return prefaults_last.then_some(Plan { interior: 0..0, clean: 0, prefaults_last });
+        }
+        let clean =
+            pages().zip(0..u128::BITS).map(|(page, bit)| u128::from(is_clean(&page)) << bit).sum();
+        Some(Plan { interior, clean, prefaults_last })
     }
 
-    /// The huge page that the block ends in will serve the next block too.
-    fn prefault_last_page(&self, source: &'static Extent, block: &Range<usize>) {
-        let start = align_down(block.end, HUGE_PAGE);
-        let page = start..start + HUGE_PAGE;
-        if block.contains(&start)
-            && page.end <= source.range().end
-            && map::idle_bytes(page.clone()) == 0
-        {
-            let claim = map::claim(page.clone());
-            // SAFETY: the pages are free and clean, and the lock is held.
-            unsafe { os::fault_huge_page(start, claim.refaulted != 0) };
-            map::retire(page);
-            self.unfile(source);
-            source.idle.update(|idle| idle + HUGE_PAGE);
-            self.file(source);
-            LEDGER.prefault(claim);
+    /// Where the caller must forbid huge pages again, if they were allowed for `block`.
+    pub fn take_advice_back(&mut self, block: &'static Extent) -> Option<Range<usize>> {
+        if !block.advised.get() {
+            return None;
         }
-    }
-
-    /// Allows huge pages in the free and aligned `range`, if it has room for a fresh one.
-    pub fn advise(&mut self, range: Range<usize>) -> bool {
-        let is_clean = |&start: &usize| map::idle_bytes(start..start + HUGE_PAGE) == 0;
-        let mut clean = range.clone().step_by(HUGE_PAGE).filter(is_clean).peekable();
-        if clean.peek().is_none() {
-            return false;
-        }
-        // A purge in pieces leaves empty page tables, which would force small pages.
-        while let Some(start) = clean.next() {
-            let mut end = start + HUGE_PAGE;
-            while clean.next_if_eq(&end).is_some() {
-                end += HUGE_PAGE;
-            }
-            // SAFETY: the pages are free.
-            unsafe { os::release(start..end) };
-        }
-        os::allow_huge_pages(range, true);
-        self.mappings += 2;
-        true
+        block.advised.set(false);
+        self.mappings = self.mappings.saturating_sub(2);
+        let reserved = block.free_after().filter(|_| block.growing.get());
+        Some(block.start.get()..reserved.unwrap_or(block).range().end)
     }
 
     /// Undoes a block's advice and its hold on the range after it.
     pub fn make_ordinary(&mut self, block: &'static Extent) {
-        let reserved = block.free_after().filter(|_| block.growing.get());
-        if block.advised.get() {
-            let end = reserved.unwrap_or(block).range().end;
-            os::allow_huge_pages(block.start.get()..end, false);
-            block.advised.set(false);
-            self.mappings = self.mappings.saturating_sub(2);
+        if let Some(advised) = self.take_advice_back(block) {
+            os::allow_huge_pages(advised, false);
         }
         self.set_growing(block, false);
     }

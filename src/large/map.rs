@@ -33,8 +33,13 @@ fn slot(address: usize) -> Option<&'static Slot> {
 /// The live block that starts at `address`.
 #[inline]
 pub fn live_at(address: usize) -> Option<&'static Extent> {
-    (slot(address)?.block.get())
-        .filter(|block| block.start.get() == address && block.state() == State::Live)
+    entry(address).filter(|block| block.state() == State::Live)
+}
+
+/// The live or parked block that starts at `address`.
+#[inline]
+pub(super) fn entry(address: usize) -> Option<&'static Extent> {
+    slot(address)?.block.get().filter(|block| block.start.get() == address)
 }
 
 pub fn was_freed(address: usize) -> bool {
@@ -54,22 +59,27 @@ pub(super) fn erase(start: usize) {
     }
 }
 
-/// Makes sure that `cover` cannot fail for any region of `length`.
-pub(super) fn reserve(length: usize) -> Option<()> {
-    MAP.reserve(length / LEAF_BYTES + 2)
+/// The most leaves that a region of `length` can need.
+pub(super) fn leaves_for(length: usize) -> usize {
+    length / LEAF_BYTES + 2
 }
 
-/// Makes the leaves for a new region.
-pub(super) fn cover(range: Range<usize>) -> Option<()> {
-    let mut leaves = (align_down(range.start, LEAF_BYTES)..range.end).step_by(LEAF_BYTES);
-    leaves.try_for_each(|address| MAP.ensure(address).map(drop))
+/// Makes sure that `cover` can make so many leaves without failing.
+pub(super) fn reserve(leaves: usize) -> Option<()> {
+    MAP.reserve(leaves)
+}
+
+/// Makes the leaves for a new region, without using up the `promised` ones.
+pub(super) fn cover(range: Range<usize>, promised: usize) -> Option<()> {
+    let leaves = (align_down(range.start, LEAF_BYTES)..range.end).step_by(LEAF_BYTES);
+    (leaves.filter(|&address| MAP.get(address).is_none())).try_for_each(|address| {
+        MAP.reserve(promised + 1).and_then(|()| MAP.ensure(address)).map(drop)
+    })
 }
 
 /// The parts of a covered `range` in each leaf, with their page bits.
 #[inline]
-pub(super) fn pieces(
-    range: Range<usize>,
-) -> impl DoubleEndedIterator<Item = (Pages<u64>, Range<usize>)> {
+fn pieces(range: Range<usize>) -> impl DoubleEndedIterator<Item = (Pages<u64>, Range<usize>)> {
     (range.start / LEAF_BYTES..range.end.div_ceil(LEAF_BYTES)).filter_map(move |index| {
         let base = index * LEAF_BYTES;
         let piece = range.start.max(base)..range.end.min(base + LEAF_BYTES);
@@ -79,6 +89,10 @@ pub(super) fn pieces(
 
 pub(super) fn retire(range: Range<usize>) {
     pieces(range).for_each(|(pages, piece)| pages.retire(piece));
+}
+
+pub(super) fn mark_purged(range: Range<usize>) {
+    pieces(range).for_each(|(pages, piece)| pages.mark_purged(piece));
 }
 
 pub(super) fn claim(range: Range<usize>) -> Claim {

@@ -1,7 +1,8 @@
 //! `realloc` of a large block to another large size, without copying much.
 
-use super::extent::Extent;
-use super::heap::{HEAP, LEDGER, LargeHeap};
+use super::allocate::charge;
+use super::extent::{Extent, State};
+use super::heap::{HEAP, LEDGER, Locked};
 use super::map;
 use crate::pages::address_map::LEAF_BYTES;
 use crate::pages::policy;
@@ -21,6 +22,7 @@ pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
         return None;
     }
     heap.reserve_records()?;
+    heap.end_lease(block);
     if needed < length {
         heap.shrink(block, needed);
     } else {
@@ -28,7 +30,8 @@ pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
         let roomy = align_up(length + (length / 8).min(MIB), os::page_size()).max(needed);
         let wanted = if policy::exceeds_limit(roomy - length + HUGE_PAGE) { needed } else { roomy };
         if let Some(home) = heap.find_vacant_region(block, wanted) {
-            let moved = heap.carve(home, home.start.get()..home.start.get() + wanted);
+            let (moved, claim) = heap.carve(home, home.start.get()..home.start.get() + wanted);
+            charge(claim);
             moved.requested.set(size);
             heap.set_growing(moved, true);
             drop(heap);
@@ -57,15 +60,18 @@ fn reach(block: &Extent) -> usize {
 /// Whether `block` can grow to `length` in place, mostly over resident pages.
 fn has_resident_room(block: &Extent, length: usize) -> bool {
     let added = block.range().end..block.start.get() + length;
-    reach(block) >= length && map::idle_bytes(added.clone()) >= added.len() / 2
+    let is_resident = |after: &Extent| after.idle_within(added.clone()) >= added.len() / 2;
+    reach(block) >= length && block.free_after().is_none_or(is_resident)
 }
 
-impl LargeHeap {
+impl Locked {
     fn shrink(&mut self, block: &'static Extent, length: usize) {
         self.make_ordinary(block);
         let surplus = self.split(block, block.start.get() + length);
-        self.count(0, -(surplus.length.get() as isize));
-        self.give_back(surplus, surplus.range());
+        let bytes = surplus.length.get();
+        self.count(0, -(bytes as isize));
+        self.give_back(surplus, bytes);
+        LEDGER.retire(bytes);
     }
 
     /// An empty region with resident pages to grow over, which repays copying a block that is still
@@ -84,7 +90,7 @@ impl LargeHeap {
         if !(should_stay && reach(block) >= needed) && wanted >= REMAP_MIN {
             self.remap(block, wanted);
         }
-        if reach(block) < needed {
+        if block.epoch.get() != self.epoch || reach(block) < needed {
             return None;
         }
         let mut end = block.start.get() + wanted;
@@ -106,7 +112,7 @@ impl LargeHeap {
         let Some(after) = block.free_after().filter(|_| end > block.range().end) else { return };
         self.unfile(after);
         let claim = map::claim(after.start.get()..end);
-        after.idle.update(|idle| idle - (claim.total - claim.clean));
+        after.set_idle(after.idle.get() - (claim.total - claim.clean), end..after.hull().end);
         if end == after.range().end {
             self.absorb_next(block);
         } else {
@@ -144,31 +150,46 @@ impl LargeHeap {
         } else {
             return None;
         }
-        let old = block.range();
         let generous = align_up(length.saturating_mul(2).max(4 * HUGE_PAGE), HUGE_PAGE);
-        let region = [generous, length].into_iter().find_map(|capacity| {
-            // The map's leaves must not fail afterwards, nor be made for an impossible size.
-            if capacity > 4 * LEAF_BYTES {
-                let trial = os::map(capacity - old.len())?;
-                // SAFETY: mapped just now.
-                unsafe { os::unmap(trial..trial + capacity - old.len()) };
-            }
-            map::reserve(capacity)?;
-            // SAFETY: the block is ours, and its caller gives up the old address.
-            unsafe { os::remap(old.clone(), capacity) }.map(|start| start..start + capacity)
-        })?;
-        map::cover(region.clone());
-        self.evidence.block_leaves(&old);
-        map::erase(old.start);
-        self.cut_out(block);
-        self.mappings += 1;
-        self.mapped += region.len();
-        block.start.set(region.start);
-        block.length.set(region.len());
-        block.growing.set(true);
+        [generous, length].into_iter().find_map(|capacity| self.remap_to(block, capacity))
+    }
+
+    fn remap_to(&mut self, block: &'static Extent, capacity: usize) -> Option<()> {
+        let old = block.range();
+        // Nothing may fail after the move, but leaves must not be made for an impossible size.
+        if capacity > 4 * LEAF_BYTES {
+            let trial = os::map(capacity - old.len())?;
+            // SAFETY: mapped just now.
+            unsafe { os::unmap(trial..trial + capacity - old.len()) };
+        }
+        let leaves = map::leaves_for(capacity);
+        map::reserve(self.promised_leaves + leaves)?;
+        self.reserve_records()?;
+        self.promised_leaves += leaves;
+        let spare = self.record(0..0);
+        spare.set_state(State::Unused);
+        // Another thread may map the old addresses before we have the lock again.
+        self.strike_off(block);
+        let mut moved = None;
+        // SAFETY: the block is ours, and its caller gives up the old address.
+        self.aside(|| moved = unsafe { os::remap(old.clone(), capacity) });
+        self.promised_leaves -= leaves;
+        self.recycle(spare);
+        if let Some(start) = moved {
+            map::cover(start..start + capacity, self.promised_leaves);
+            self.cut_out(block);
+            self.mappings += 1;
+            self.mapped += capacity;
+            block.start.set(start);
+            block.length.set(capacity);
+            block.growing.set(true);
+            block.epoch.set(self.epoch);
+            let rest = self.split(block, start + old.len());
+            self.file(rest);
+        }
+        block.set_state(State::Live);
         map::enter(block);
-        let rest = self.split(block, region.start + old.len());
-        self.file(rest);
-        Some(())
+        self.count(1, old.len() as isize);
+        moved.map(drop)
     }
 }

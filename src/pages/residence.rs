@@ -79,6 +79,11 @@ impl<B: Bits> Word<B> {
         self.idle.set(B::narrow(self.idle() | mask));
     }
 
+    fn mark_purged(&self, bits: u64) {
+        self.idle.set(B::narrow(self.idle() & !bits));
+        self.purged.set(B::narrow(self.purged.get().into() | bits));
+    }
+
     pub fn forget_purges(&self) {
         self.purged.set(B::narrow(0));
     }
@@ -153,6 +158,11 @@ impl<B: Bits> Pages<B> {
         Some(first.start..found.next_back().map_or(first.end, |last| last.end))
     }
 
+    /// Marks the idle pages of `range` as clean. The caller must [`release`] them.
+    pub fn mark_purged(self, range: Range<usize>) {
+        self.masks(range).for_each(|(_, word, mask)| word.mark_purged(word.idle() & mask));
+    }
+
     /// Releases idle pages of `range`, from its end, until `purger` has enough. Returns their bytes.
     ///
     /// # Safety
@@ -166,8 +176,7 @@ impl<B: Bits> Pages<B> {
             } else if bits == 0 {
                 continue;
             }
-            word.idle.set(B::narrow(word.idle() & !bits));
-            word.purged.set(B::narrow(word.purged.get().into() | bits));
+            word.mark_purged(bits);
             while bits != 0 {
                 let end = 64 - bits.leading_zeros() as usize;
                 let count = (bits << (64 - end)).leading_ones() as usize;
@@ -211,9 +220,18 @@ impl Purger {
     pub fn flush(&mut self) {
         let run = core::mem::replace(&mut self.run, 0..0);
         // SAFETY: only `Pages::purge` adds runs, and its caller keeps them free.
-        if !run.is_empty() && !unsafe { os::release(run) } {
-            RELEASE_FAILED.set(true);
-        }
+        unsafe { release(run) };
+    }
+}
+
+/// Releases pages that will count as clean from now on.
+///
+/// # Safety
+/// As for [`os::release`].
+pub unsafe fn release(range: Range<usize>) {
+    // SAFETY: the caller's promise.
+    if !range.is_empty() && !unsafe { os::release(range) } {
+        RELEASE_FAILED.set(true);
     }
 }
 

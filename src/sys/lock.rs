@@ -141,6 +141,15 @@ impl<T> Lock<T> {
 
 pub struct Guard<'a, T = ()>(&'a Lock<T>);
 
+impl<T> Guard<'_, T> {
+    /// Opens a lock that all threads share while `action` runs.
+    pub fn unlocked(&mut self, action: impl FnOnce()) {
+        drop(Guard(self.0));
+        action();
+        core::mem::forget(self.0.lock_global());
+    }
+}
+
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {

@@ -1,0 +1,161 @@
+//! Finding a place for a large block.
+
+use super::extent::{Extent, State};
+use super::heap::{HEAP, LEDGER, LargeHeap};
+use super::lease::Tenant;
+use super::{map, zero};
+use crate::pages::policy;
+use crate::pages::residence::Claim;
+use crate::sys::clock;
+use crate::sys::os::{self, HUGE_PAGE, align_down, align_up};
+use crate::tuning::{LARGE_MIN, REGION_BYTES};
+use core::ops::Range;
+
+/// A block of `size`, which is far from overflowing, at a power-of-two `alignment`. The `tenant`
+/// must be the calling thread's.
+#[inline]
+pub fn allocate(tenant: &Tenant, size: usize, alignment: usize, zeroed: bool) -> Option<usize> {
+    let request = Request {
+        length: align_up(size.max(LARGE_MIN), os::page_size()),
+        alignment,
+        now: clock::now(),
+    };
+    let (block, stale) = match tenant.take(request) {
+        Some(block) => (block, Some(block.range())),
+        None => cut(tenant, request, zeroed)?,
+    };
+    block.requested.set(size);
+    if zeroed {
+        // SAFETY: the block is ours until we return it.
+        unsafe { zero::clear(block.range(), stale) };
+    }
+    Some(block.start.get())
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub length: usize,
+    pub alignment: usize,
+    pub now: u64,
+}
+
+/// Where a block could go, and how many of its bytes would be resident.
+#[derive(Clone, Copy)]
+struct Place {
+    source: &'static Extent,
+    start: usize,
+    idle: usize,
+}
+
+impl Place {
+    fn is_resident(self, length: usize) -> bool {
+        self.idle >= length - length / 8
+    }
+}
+
+/// A new block and, if it is to be `zeroed`, the span of its pages that were idle.
+#[inline(never)]
+fn cut(
+    tenant: &Tenant,
+    request: Request,
+    zeroed: bool,
+) -> Option<(&'static Extent, Option<Range<usize>>)> {
+    let length = request.length;
+    let mut heap = HEAP.lock_global();
+    if policy::exceeds_limit(length) {
+        return None;
+    }
+    heap.reserve_records()?;
+    let offer = tenant.review(&mut heap, request);
+    let mut place = heap.choose(request);
+    if !place.is_some_and(|place| place.is_resident(length)) && heap.recall(length) != 0 {
+        place = heap.choose(request);
+    }
+    let Place { source, start, idle } = place.or_else(|| heap.add_region(request))?;
+    let range = start..start + length;
+    let stale = (zeroed && idle != 0).then(|| map::idle_hull(range.clone())).flatten();
+    let plan = if zeroed { None } else { heap.plan_huge_pages(source, range.clone(), idle) };
+    let (block, claim) = heap.carve(source, range);
+    if !tenant.remember(offer, block, request, idle == length) {
+        charge(claim);
+    }
+    if let Some(plan) = plan {
+        plan.carry_out(heap, block);
+    }
+    Some((block, stale))
+}
+
+/// Counts the pages of a new block as used.
+pub(super) fn charge(claim: Claim) {
+    // These pages are cheap to purge and to fault, so they argue less for a higher peak.
+    LEDGER.claim(Claim { refaulted: claim.refaulted / 4, ..claim });
+}
+
+impl LargeHeap {
+    /// The tightest fit that is nearly all resident, or else the most resident one, or else the
+    /// tightest clean one.
+    fn choose(&self, Request { length, alignment, .. }: Request) -> Option<Place> {
+        let ends = |extent: &Extent| {
+            let range = extent.range();
+            let (front, last) = (align_up(range.start, alignment), range.end.checked_sub(length)?);
+            (front <= last).then(|| [front, align_down(last, alignment)])
+        };
+        let mut best: Option<Place> = None;
+        for source in self.dirty_ranges(length) {
+            if best.is_some_and(|best| best.idle >= source.idle.get()) {
+                continue;
+            }
+            for start in ends(source).into_iter().flatten() {
+                let place =
+                    Place { source, start, idle: source.idle_within(start..start + length) };
+                if place.is_resident(length) {
+                    return Some(place);
+                } else if best.is_none_or(|best| place.idle > best.idle) {
+                    best = Some(place);
+                }
+            }
+        }
+        let clean = |source| Some(Place { source, start: ends(source)?[0], idle: 0 });
+        (best.filter(|best| best.idle != 0))
+            .or_else(|| self.bins[0].upwards(length, 4).find_map(clean))
+            .or(best)
+    }
+
+    #[cold]
+    fn add_region(&mut self, Request { length, alignment, .. }: Request) -> Option<Place> {
+        let shared = (self.mapped / 2).max(length.saturating_mul(4));
+        let shared = shared.clamp(*REGION_BYTES.start(), *REGION_BYTES.end());
+        // A very large block is better alone, so that freeing it frees its address space too.
+        let generous =
+            if length <= REGION_BYTES.end() / 8 { align_up(shared, HUGE_PAGE) } else { length };
+        let range = [(generous, alignment.max(HUGE_PAGE)), (length, alignment)]
+            .into_iter()
+            .find_map(|(length, alignment)| {
+                os::map_aligned(length, alignment).map(|start| start..start + length)
+            })?;
+        if map::cover(range.clone(), self.promised_leaves).is_none() {
+            // SAFETY: mapped just now.
+            unsafe { os::unmap(range) };
+            return None;
+        }
+        self.mapped += range.len();
+        self.mappings += 1;
+        let region = self.record(range.clone());
+        self.file(region);
+        Some(Place { source: region, start: range.start, idle: 0 })
+    }
+
+    /// Makes `range` of the listed free range `source` a live block, which the ledger has yet to hear of.
+    pub fn carve(
+        &mut self,
+        source: &'static Extent,
+        range: Range<usize>,
+    ) -> (&'static Extent, Claim) {
+        let claim = map::claim(range.clone());
+        let block = self.isolate(source, range, claim.total - claim.clean);
+        block.set_state(State::Live);
+        map::enter(block);
+        self.count(1, claim.total as isize);
+        (block, claim)
+    }
+}

@@ -1,0 +1,74 @@
+//! Freeing a large block.
+
+use super::extent::{Extent, State};
+use super::heap::{HEAP, LEDGER, LargeHeap};
+use super::map;
+use crate::pages::policy;
+use crate::sys::os;
+
+/// Frees the block at `address` and returns its length, or `None` if it is not live.
+#[inline]
+pub fn free(address: usize) -> Option<usize> {
+    let block = map::live_at(address)?;
+    let length = block.length.get();
+    (block.park() || free_for_all(address).is_some()).then_some(length)
+}
+
+#[inline(never)]
+fn free_for_all(address: usize) -> Option<()> {
+    let mut heap = HEAP.lock_global();
+    let block = map::live_at(address)?;
+    if heap.end_lease(block) != 0 {
+        // Another thread has freed it just now.
+        return None;
+    }
+    let range = block.range();
+    heap.strike_off(block);
+    if block.epoch.get() != heap.epoch {
+        // SAFETY: the program has freed it. Its neighbours' records cannot be trusted.
+        heap.aside(|| _ = unsafe { os::release(range.clone()) });
+        LEDGER.unmapped(range.len());
+        return Some(());
+    }
+    if let Some(advised) = heap.take_advice_back(block)
+        && !heap.aside(|| os::allow_huge_pages(advised, false))
+    {
+        return Some(());
+    }
+    heap.set_growing(block, false);
+    let is_alone = block.before.get().is_none()
+        && block.after.get().is_none_or(|after| {
+            after.state() == State::Free && after.idle.get() == 0 && after.after.get().is_none()
+        });
+    if is_alone && !policy::could_keep(range.len()) {
+        if let Some(after) = block.after.get() {
+            heap.unfile(after);
+            heap.absorb_next(block);
+        }
+        if heap.unmap(block) {
+            LEDGER.unmapped(range.len());
+            return Some(());
+        }
+    }
+    heap.give_back(block, range.len());
+    LEDGER.retire(range.len());
+    Some(())
+}
+
+impl LargeHeap {
+    /// Makes a live block unused, which keeps its addresses from everybody else.
+    pub fn strike_off(&mut self, block: &'static Extent) {
+        self.evidence.block_leaves(&block.range());
+        map::erase(block.start.get());
+        block.set_state(State::Unused);
+        self.count(-1, -(block.length.get() as isize));
+    }
+
+    /// Frees an unlisted extent whose first bytes are `resident`. The caller tells the ledger.
+    pub fn give_back(&mut self, extent: &'static Extent, resident: usize) {
+        let pages = extent.start.get()..extent.start.get() + resident;
+        map::retire(pages.clone());
+        extent.set_idle(resident, pages);
+        self.merge(extent);
+    }
+}
