@@ -113,6 +113,11 @@ int main(int argc, char **argv)
         lose(number_argument(argc, argv, 2));
     } else if (argument_is(argc, argv, 1, "list") || argument_is(argc, argv, 1, "cycle")) {
         lose_list(argument_is(argc, argv, 1, "cycle"));
+    } else if (argument_is(argc, argv, 1, "empty")) {
+        // Each lies at the very end of its slot, next to the start of a less aligned one.
+        for (size_t alignment = 32; alignment <= 64; alignment *= 2)
+            for (int i = 0; i < 50; i++)
+                opaque(aligned_alloc(alignment, 0)), opaque(malloc(alignment - 16));
     } else if (argument_is(argc, argv, 1, "thread")) {
         on_new_thread(lose_on_thread, NULL);
     } else if (argument_is(argc, argv, 1, "after-main")) {
@@ -137,6 +142,9 @@ int main(int argc, char **argv)
     } else if (argument_is(argc, argv, 1, "untracked")) {
         CHECK(tide_leaks_since(tide_checkpoint()) == -1, "a verdict without tracking");
     } else if (argument_is(argc, argv, 1, "exit-in-handler")) {
+        // With a second thread, locks are taken by an atomic exchange.
+        if (argc > 2)
+            on_new_thread(churn_on_thread, NULL);
         signal(SIGALRM, exit_now);
         ualarm(3000, 0);
         for (;;)

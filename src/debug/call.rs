@@ -17,13 +17,16 @@ pub struct Request {
     pub form: Form,
 }
 
-/// A function that frees, and the size that it was told.
+/// A function that frees, and the size that it was told. It fits two registers, so passing it on
+/// leaves no frame to unwind.
 #[derive(Clone, Copy)]
 pub enum Call {
     Free,
     Realloc,
-    Delete(Option<usize>),
-    DeleteArray(Option<usize>),
+    Delete,
+    DeleteArray,
+    SizedDelete(usize),
+    SizedDeleteArray(usize),
 }
 
 impl Form {
@@ -41,23 +44,23 @@ impl Call {
         match self {
             Self::Free => "free",
             Self::Realloc => "realloc",
-            Self::Delete(_) => "delete",
-            Self::DeleteArray(_) => "delete[]",
+            Self::Delete | Self::SizedDelete(_) => "delete",
+            Self::DeleteArray | Self::SizedDeleteArray(_) => "delete[]",
         }
     }
 
     pub(super) fn form(self) -> Form {
         match self {
             Self::Free | Self::Realloc => Form::Malloc,
-            Self::Delete(_) => Form::New,
-            Self::DeleteArray(_) => Form::NewArray,
+            Self::Delete | Self::SizedDelete(_) => Form::New,
+            Self::DeleteArray | Self::SizedDeleteArray(_) => Form::NewArray,
         }
     }
 
     pub(super) fn size(self) -> Option<usize> {
         match self {
-            Self::Delete(size) | Self::DeleteArray(size) => size,
-            Self::Free | Self::Realloc => None,
+            Self::SizedDelete(size) | Self::SizedDeleteArray(size) => Some(size),
+            _ => None,
         }
     }
 }

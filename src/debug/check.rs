@@ -13,6 +13,7 @@ use super::tracker::Tracker;
 use super::{Call, Form, guard, kernel};
 use crate::sys::os::page_size;
 use crate::sys::report::{fatal, warn};
+use crate::tuning::QUANTUM;
 
 pub const GUARD_BYTE: u8 = 0xFD;
 pub const NEW_BYTE: u8 = 0xCD;
@@ -21,11 +22,14 @@ pub const FREED_BYTE: u8 = 0xDD;
 pub const GUARD_LENGTH: usize = 16;
 /// Only this much of a block is filled, so that a huge buffer that is barely used stays unbacked.
 const FILL_LIMIT: usize = 8 << 20;
+/// The processor fetches the rest of a longer block by itself.
+const PREFETCH_LIMIT: usize = 512;
 
 /// Freed blocks, oldest first, that are kept from reuse so that late accesses show.
 #[derive(Default)]
 pub struct Quarantine {
-    addresses: VecDeque<usize>,
+    /// Each block's address, shifted past a byte for how much of it to prefetch, in quanta.
+    entries: VecDeque<usize>,
     cost: usize,
 }
 
@@ -40,17 +44,40 @@ impl Quarantine {
 
     pub fn push(&mut self, block: &Block) {
         self.cost += Self::cost(block);
-        self.addresses.push_back(block.address);
+        self.entries
+            .push_back(block.address << 8 | block.size.min(PREFETCH_LIMIT).div_ceil(QUANTUM));
     }
 
     /// The oldest block if the quarantine is too full. The newest stays, however large.
     fn pop_excess(&mut self, table: &Table) -> Option<Block> {
-        (self.cost > SETTINGS.quarantine() && self.addresses.len() > 1).then_some(())?;
+        (self.cost > SETTINGS.quarantine() && self.entries.len() > 1).then_some(())?;
         // By now these have long left the cache.
-        self.addresses.get(8).inspect(|&&soon| table::prefetch(soon));
-        let block = table.get(self.addresses.pop_front()?)?;
+        self.entries.get(16).inspect(|&&soon| table::prefetch(soon >> 8, soon % 256 * QUANTUM));
+        let block = table.get(self.entries.pop_front()? >> 8)?;
         self.cost -= Self::cost(&block);
         Some(block)
+    }
+}
+
+/// Compares whole words with no early exit, since nearly every block is intact.
+#[inline(always)]
+fn is_all(bytes: &[u8], pattern: u8) -> bool {
+    let Some(last) = bytes.last_chunk() else { return bytes.iter().all(|&byte| byte == pattern) };
+    let changes =
+        |chunk: &[u8; 16]| u128::from_ne_bytes(*chunk) ^ u128::from_ne_bytes([pattern; 16]);
+    bytes.as_chunks().0.iter().fold(changes(last), |all, chunk| all | changes(chunk)) == 0
+}
+
+/// # Safety
+/// The bytes must be ours.
+#[inline(always)]
+unsafe fn write_guard(start: usize, length: usize) {
+    // SAFETY: the caller's promise. The usual length is one store instead of a call.
+    unsafe {
+        match length {
+            GUARD_LENGTH => (start as *mut [u8; GUARD_LENGTH]).write([GUARD_BYTE; _]),
+            _ => (start as *mut u8).write_bytes(GUARD_BYTE, length),
+        }
     }
 }
 
@@ -91,8 +118,8 @@ impl Block {
         let (before, after) = self.guard_lengths();
         // SAFETY: the block and its guards are ours until it is handed out.
         unsafe {
-            ((self.address - before) as *mut u8).write_bytes(GUARD_BYTE, before);
-            (self.end() as *mut u8).write_bytes(GUARD_BYTE, after);
+            write_guard(self.address - before, before);
+            write_guard(self.end(), after);
             if fill {
                 (self.address as *mut u8).write_bytes(NEW_BYTE, self.size.min(FILL_LIMIT));
             }
@@ -104,9 +131,8 @@ impl Block {
         let first_change = |start: usize, length: usize, pattern: u8| {
             // SAFETY: the block and its guards are mapped while it is in the table, but for a freed slot.
             let bytes = unsafe { slice::from_raw_parts(start as *const u8, length) };
-            // Without an early exit, this compiles to vector instructions.
-            let changed = bytes.iter().fold(0, |changes, byte| changes | (byte ^ pattern)) != 0;
-            changed.then(|| start + bytes.iter().take_while(|&&byte| byte == pattern).count())
+            (!is_all(bytes, pattern))
+                .then(|| start + bytes.iter().take_while(|&&byte| byte == pattern).count())
         };
         let (before, after) = self.guard_lengths();
         let overflow = || first_change(self.end(), after, GUARD_BYTE);

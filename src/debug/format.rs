@@ -109,7 +109,7 @@ plain! {
         pub peaks: u64,
         /// Of all its frames, by which the writer finds it.
         pub hash: u64,
-        pub next_in_bucket: u32,
+        pub unused: u32,
         /// The offset in words of the frame, in an earlier stack, that follows those of the tail; or 0.
         pub outer: u32,
     }

@@ -91,7 +91,11 @@ fn track_sample(block: *mut u8, request: Request, weight: u64) -> *mut u8 {
 /// The bytes that the heap must give for a tracked block of `size` after `prefix`.
 fn heap_size(prefix: u32, size: usize) -> usize {
     let suffix = if SETTINGS.check.get() { GUARD_LENGTH } else { 0 };
-    let least = if SETTINGS.tracks_all.get() { 1 << SETTINGS.spacing() } else { SMALL_MAX + 1 };
+    let least = match SETTINGS.tracks_all.get() {
+        // The next block may have the shortest prefix.
+        true => prefix as usize + (1 << SETTINGS.spacing()) - GUARD_LENGTH,
+        false => SMALL_MAX + 1,
+    };
     size.saturating_add(prefix as usize + suffix).max(least)
 }
 
@@ -124,7 +128,7 @@ fn allocate_tracked(caller: &Start, request: Request, weight: u64, wants_slot: b
 #[inline(never)]
 fn track(caller: &Start, start: *mut u8, home: Home, request: Request, weight: u64) -> *mut u8 {
     let block = Block::new(start, home, request, weight);
-    table::prefetch(block.address);
+    table::prefetch(block.address, 0);
     if block.is_checked() {
         block.prepare(SETTINGS.check.get() && !request.zeroed);
     }
@@ -182,7 +186,7 @@ pub unsafe fn free(pointer: *mut u8, call: Call) {
 /// False if the block is from before the checking began.
 #[inline(never)]
 fn free_checked(start: &Start, address: usize, call: Call) -> bool {
-    table::prefetch(address);
+    table::prefetch(address, 0);
     tracker::with_stack(start, Lane::Other, |tracker, stack| match tracker.table.get(address) {
         Some(block) => {
             tracker.verify_free(&block, call, stack);

@@ -12,10 +12,15 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicUsize, fence};
 use core::{ptr, slice};
 
-use super::format::{self, Entry, Frame, Header, Kind, LENGTH_LIMIT, Module, Plain, Stack, flag};
+use foldhash::fast::FixedState;
+use hashbrown::HashMap;
+
+use super::format::{
+    self, DEPTH_LIMIT, Entry, Frame, Header, Kind, LENGTH_LIMIT, Module, Plain, Stack, flag,
+};
 use super::kernel::{self, Errno, File};
+use super::proc;
 use super::text::Reason;
-use super::{proc, scratch};
 use crate::sys::os;
 use crate::sys::report::warn;
 
@@ -52,24 +57,19 @@ pub struct Record {
     capacity: usize,
     /// The path and identity of the file behind the mapping.
     file: Option<(CString, [u64; 2])>,
-    buckets: &'static mut [u32],
+    /// The stacks, by their hashes.
+    names: HashMap<u64, StackId, FixedState>,
     /// Stands in for any stack that finds no room.
     unknown: StackId,
     last_module: u32,
 }
 
 impl Record {
-    /// `dense` says that every allocation will be recorded.
-    pub fn new(dense: bool) -> Option<Self> {
-        let buckets = if dense { 1 << 18 } else { 1 << 14 };
+    pub fn new() -> Option<Self> {
         let base = kernel::reserve(LENGTH_LIMIT, libc::PROT_NONE).ok()?;
-        // SAFETY: the memory is new, zeroed and permanent.
-        let buckets = unsafe {
-            slice::from_raw_parts_mut(scratch::permanent(buckets * 4, 4)? as *mut u32, buckets)
-        };
-        let (length, unknown) = (size_of::<Header>(), StackId(0));
+        let (length, names, unknown) = (size_of::<Header>(), HashMap::default(), StackId(0));
         let mut record =
-            Self { base, length, capacity: 0, file: None, buckets, unknown, last_module: 0 };
+            Self { base, length, capacity: 0, file: None, names, unknown, last_module: 0 };
         record.map(0..STEP, None).ok()?;
         *record.header() = Header {
             magic: format::MAGIC,
@@ -142,14 +142,16 @@ impl Record {
     /// In a forked child, leaves the parent's file for a copy in memory with all counts at zero.
     pub fn disown(&mut self) -> Option<()> {
         let copy = self.bytes().to_vec();
-        // The parent may have forked while it was replacing the path.
-        core::mem::forget(self.file.take());
+        // The parent may have forked while it was replacing the path or adding a name.
+        core::mem::forget((self.file.take(), core::mem::take(&mut self.names)));
         self.map(0..self.capacity, None).ok()?;
         // SAFETY: the new mapping is as large as the old.
         unsafe { ptr::copy_nonoverlapping(copy.as_ptr(), self.base as *mut u8, copy.len()) };
         for (name, ..) in format::entries(&copy).filter(|entry| entry.1 == Kind::Stack as u32) {
             let (stack, nothing) = (self.stack(StackId(name)), Default::default());
             *stack = Stack { live: nothing, total: nothing, saved: nothing, peaks: 0, ..*stack };
+            let hash = stack.hash;
+            self.names.insert(hash, StackId(name));
         }
         let (header, length) = (self.header(), copy.len() as u64);
         header.pid = os::process_id() as u32;
@@ -239,31 +241,25 @@ impl Record {
     #[inline]
     pub fn intern(&mut self, links: &mut [Link]) -> StackId {
         let hash = links.last().map_or(0, |link| link.hash);
-        let bucket = hash as usize & (self.buckets.len() - 1);
-        let mut name = self.buckets[bucket];
-        while name != 0 {
-            let stack = self.stack(StackId(name));
-            if stack.hash == hash {
-                return StackId(name);
-            }
-            name = stack.next_in_bucket;
-        }
-        self.add_stack(links, hash, bucket)
+        self.names.get(&hash).copied().unwrap_or_else(|| self.add_stack(links, hash))
     }
 
     #[cold]
-    fn add_stack(&mut self, links: &mut [Link], hash: u64, bucket: usize) -> StackId {
-        let (shared, own) =
-            links.split_at_mut(links.iter().take_while(|link| link.recorded != 0).count());
+    fn add_stack(&mut self, links: &mut [Link], hash: u64) -> StackId {
+        let beyond_reach = links.len().saturating_sub(2 * DEPTH_LIMIT);
+        let links = &mut links[beyond_reach..];
+        let last_recorded = links.iter().rposition(|link| link.recorded != 0);
+        let (shared, own) = links.split_at_mut(last_recorded.map_or(0, |index| index + 1));
         let frames: Vec<Frame> = own.iter().rev().map(|link| link.frame).collect();
         let outer = shared.last().map_or(0, |link| link.recorded);
-        let stack = Stack { hash, next_in_bucket: self.buckets[bucket], outer, ..Stack::default() };
+        let stack = Stack { hash, outer, ..Stack::default() };
         let name = self.append(Kind::Stack, stack, bytes_of(&frames));
         if name == 0 {
             return self.unknown;
         }
-        self.buckets[bucket] = name;
-        for (link, offset) in own.iter_mut().rev().zip(name + Stack::TAIL..) {
+        self.names.insert(hash, StackId(name));
+        // Those further out may have too few frames recorded beyond them.
+        for (link, offset) in own.iter_mut().rev().take(DEPTH_LIMIT).zip(name + Stack::TAIL..) {
             link.recorded = offset;
         }
         StackId(name)

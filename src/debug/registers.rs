@@ -15,10 +15,10 @@ pub fn frame_pointer(registers: &UnwindRegsNative) -> u64 {
 /// The registers that a walk starts from.
 pub struct Start {
     pub instruction: u64,
-    /// What framehop takes first: the link register, or on x86-64 the instruction again.
-    link: u64,
-    stack: u64,
-    frame: u64,
+    /// The link register, which x86-64 lacks.
+    pub link: u64,
+    pub stack: u64,
+    pub frame: u64,
 }
 
 impl Start {
@@ -66,15 +66,14 @@ impl Start {
         Self { instruction, link, stack, frame }
     }
 
-    #[inline(always)]
     pub fn registers(&self) -> UnwindRegsNative {
-        let Self { link, stack, frame, .. } = *self;
+        let Self { stack, frame, .. } = *self;
         #[cfg(target_arch = "x86_64")]
-        let registers = UnwindRegsNative::new(link, stack, frame);
+        let registers = UnwindRegsNative::new(self.instruction, stack, frame);
         #[cfg(target_arch = "aarch64")]
         let registers = UnwindRegsNative::new_with_ptr_auth_mask(
             framehop::aarch64::PtrAuthMask(ADDRESS_MASK),
-            link,
+            self.link,
             stack,
             frame,
         );

@@ -129,10 +129,10 @@ impl Settings {
     }
 
     /// The logarithm of the least distance between tracked blocks. A wide one keeps the table
-    /// small when few blocks are in it.
+    /// small when few blocks are in it, and with guard bytes nearly all are 64 bytes apart anyway.
     #[inline]
     pub fn spacing(&self) -> u32 {
-        if self.tracks_all.get() { 5 } else { 10 }
+        if self.tracks_all.get() { 5 + u32::from(self.check.get()) } else { 10 }
     }
 
     pub fn finds_errors(&self) -> bool {

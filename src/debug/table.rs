@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use super::call::Form;
+use super::check::GUARD_LENGTH;
 use super::format::WEIGHT_ONE;
 use super::record::StackId;
 use super::scratch;
@@ -130,11 +131,14 @@ pub fn may_hold(address: usize) -> bool {
     cell(address, false).is_some_and(|cell| cell.state.load(Relaxed) != 0)
 }
 
-/// Starts loading the entry of the block at `address`, and the block's own first bytes.
+/// Starts loading the entry of the block at `address`, and its first `length` bytes and guards.
 #[inline(always)]
-pub fn prefetch(address: usize) {
+pub fn prefetch(address: usize, length: usize) {
     let entry = cell(address, false).map_or(0, |cell| ptr::from_ref(cell) as usize);
-    for line in [entry, address.wrapping_sub(16), address.wrapping_add(48)] {
+    let lines = (0..length + 2 * GUARD_LENGTH + 63).step_by(64);
+    for line in
+        lines.map(|offset| address.wrapping_add(offset).wrapping_sub(GUARD_LENGTH)).chain([entry])
+    {
         // SAFETY: a prefetch cannot fault.
         unsafe {
             #[cfg(target_arch = "x86_64")]

@@ -45,9 +45,9 @@ pub fn with_stack<R>(
     lane: Lane,
     action: impl FnOnce(&mut Tracker, StackId) -> R,
 ) -> R {
-    unwind::with_links(start, lane, |links| {
+    unwind::with_walk(start, lane, |walker| {
         with(|tracker| {
-            let stack = tracker.record.intern(links);
+            let stack = walker.intern(&mut tracker.record);
             action(tracker, stack)
         })
     })
@@ -58,7 +58,7 @@ pub fn with_stack<R>(
 fn begin_process(tracker: &mut Option<Tracker>) {
     *tracker = match tracker.take() {
         Some(inherited) => inherited.adopt(),
-        None => Record::new(SETTINGS.tracks_all.get()).map(Tracker::new),
+        None => Record::new().map(Tracker::new),
     };
     if let Some(tracker) = tracker
         && SETTINGS.on.get()

@@ -112,6 +112,7 @@ impl Record {
         for (name, kind, contents) in format::entries(&bytes) {
             record.add(name, kind, contents).context("it is damaged")?;
         }
+        record.stacks.values_mut().for_each(|stack| stack.frames.truncate(format::DEPTH_LIMIT));
         Ok(record)
     }
 
@@ -135,12 +136,14 @@ impl Record {
                 let (stack, frames) = format::Stack::split(contents)?;
                 let amounts = [stack.at_peak(&self.header), stack.live, stack.total];
                 let mut frames = array(frames);
+                // A later stack may continue at any of these.
+                let needed = frames.len() + format::DEPTH_LIMIT;
                 if stack.outer != 0 {
                     let (owner, outer) = self.stacks.range(..stack.outer).next_back()?;
                     let skipped = stack.outer.checked_sub(owner + format::Stack::TAIL)?;
                     frames.extend(outer.frames.get(skipped as usize..)?);
                 }
-                frames.truncate(format::DEPTH_LIMIT);
+                frames.truncate(needed);
                 self.stacks.insert(name, Stack { frames, amounts });
             }
             Kind::Error | Kind::Scan if u64::from(name) * 8 < self.header.inherited => {}

@@ -21,6 +21,11 @@ fn a_single_leak_is_found_in_every_size_range() {
 }
 
 #[test]
+fn empty_aligned_blocks_are_told_from_their_neighbours() {
+    expect(&leaks(&[], &["empty"]), 1, &["Unreachable: 3.1 KiB in 200 blocks"]);
+}
+
+#[test]
 fn a_lost_structure_is_one_leak() {
     expect(
         &leaks(&[], &["list"]),
@@ -89,8 +94,9 @@ fn checkpoints_bound_the_search() {
 #[test]
 fn exit_from_a_signal_handler_does_not_hang() {
     let (executable, directory) = (program("leaks.c").build(), scratch());
-    for _ in 0..30 {
+    for round in 0..60 {
         let run = executable.run().arg("exit-in-handler").current_dir(directory.path());
+        let run = run.args((round % 2 == 0).then_some("threaded"));
         run.env("TIDEMALLOC_LEAKS", "on").succeeds();
     }
 }

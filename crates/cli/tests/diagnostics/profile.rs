@@ -67,6 +67,28 @@ fn the_exact_profile_names_lines_and_folds_the_standard_library() {
 }
 
 #[test]
+fn every_stack_is_exact_however_deep_and_whatever_came_before() {
+    let directory = scratch();
+    let folded = directory.path().join("folded.txt");
+    let options = ["profile", "--exact", "--measure", "total", "--folded", text(&folded)];
+    let outcome = under(&options, &program("stacks.c").build(), &[]);
+    assert!(outcome.status.success(), "{}", outcome.stderr);
+    let (mut expected, mut found) = (HashMap::new(), HashMap::new());
+    outcome.stdout.lines().for_each(|path| *expected.entry(path.to_owned()).or_insert(0) += 1);
+    assert!(expected.keys().filter(|path| path.len() == 500).count() > 100);
+    for line in fs::read_to_string(folded).unwrap().lines() {
+        let (stack, bytes) = line.rsplit_once(' ').unwrap();
+        let letters = [("small_frame", 'a'), ("large_frame", 'b'), ("sized_frame", 'c')];
+        let letter = |function| letters.iter().find(|it| it.0 == function).map(|it| it.1);
+        let path: String = stack.split(';').filter_map(letter).collect();
+        let shown = path[path.len().saturating_sub(500)..].to_owned();
+        *found.entry(shown).or_insert(0) += bytes.parse::<u32>().unwrap();
+    }
+    found.remove("");
+    assert!(found == expected, "{} stacks recorded, {} made", found.len(), expected.len());
+}
+
+#[test]
 fn sampling_has_no_bias() {
     let records = scratch();
     let options = ["profile", "--interval", "8 KiB", "--records", text(records.path())];

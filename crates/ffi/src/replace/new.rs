@@ -23,7 +23,7 @@ pub extern "C" fn _ZnwmSt11align_val_t(size: usize, alignment: usize) -> *mut c_
     try_aligned(alignment, size).unwrap_or_else(|| new_slowly(size, alignment))
 }
 
-slow_free!(delete_slowly, Call::Delete(None));
+slow_free!(delete_slowly, Call::Delete);
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _ZdlPv(block: *mut c_void) {
@@ -119,7 +119,7 @@ macro_rules! checked_deletes {
 }
 
 checked_deletes! {
-    checked_delete_array() => Call::DeleteArray(None);
-    checked_sized_delete(size) => Call::Delete(Some(size));
-    checked_sized_delete_array(size) => Call::DeleteArray(Some(size));
+    checked_delete_array() => Call::DeleteArray;
+    checked_sized_delete(size) => Call::SizedDelete(size);
+    checked_sized_delete_array(size) => Call::SizedDeleteArray(size);
 }
