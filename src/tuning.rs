@@ -106,8 +106,19 @@ pub const PEAK_BUDGET: usize = 512 * KIB;
 pub const HUGE_GROWTH_BUDGET: usize = 2 * MIB;
 /// One call releases at most this much beyond what it frees or takes, which bounds its pause.
 pub const PURGE_STEP: usize = 2 * MIB;
+
 /// Pages needed again within this time count as a loop, and a loop idle this long has stopped.
 pub const WINDOW_MILLISECONDS: u64 = 1000;
+/// A heap earns a byte of slack for this many that it frees and uses again, up to this share of
+/// its spans or the fixed amount. Falling by its slack and the last figure shows that it is not steady.
+pub const SLACK_PRICE: usize = 4;
+pub const SLACK_DIVISOR: usize = 8;
+pub const LEAST_SLACK_LIMIT: usize = 128 * KIB;
+pub const SLACK_FALL: usize = 256 * KIB;
+/// Pages that become idle in runs up to this long are scraps, which cost the most to purge. None
+/// waits once only this share of what was built is left, well above one survivor in twenty.
+pub const SCRAP_BYTES: usize = 16 * KIB;
+pub const TEARDOWN_DIVISOR: usize = 8;
 /// A heap reports to the shared totals once it is this far from its last report. The distance
 /// grows while it swings back and forth, so that steady work writes no shared line.
 pub const REPORT_BYTES: core::ops::RangeInclusive<usize> = 16 * KIB..=512 * KIB;
@@ -120,5 +131,7 @@ pub const HUGE_PAGES_FROM: usize = 3 * MIB;
 
 /// Heaps of exited threads that stay ready for the next thread; others give up all they can.
 pub const WARM_HEAPS: usize = 8;
+/// Heaps that one call visits in a sweep, which bounds its pause.
+pub const SWEPT_PER_CALL: usize = 8;
 /// Frees after which a thread that never allocates gets a heap to batch them in.
 pub const FREES_BEFORE_HEAP: usize = 32;

@@ -78,7 +78,14 @@ fn side_by_side(source: &str, lists: &[String]) {
 #[test]
 fn after_several_bursts() {
     require!(Native);
-    side_by_side("memory/burst.c", &sampled_bursts(64, 4));
+    side_by_side("memory/burst.c", &sampled_bursts(64, 8));
+}
+
+#[test]
+fn sleeping_owners_keep_little() {
+    require!(Native);
+    let sizes = ["16 1024", "1025 8192", "16 100000"];
+    side_by_side("memory/sleeping-owners.c", &combinations(&[&["48"], &sizes, &["0", "4"]]));
 }
 
 #[test]

@@ -24,7 +24,15 @@ impl<T: Enrolled> Roster<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &'static T> + use<T> {
-        core::iter::successors(self.newest.get(), |member| member.older().get())
+        self.iter_from(None)
+    }
+
+    /// `member` and those older, or else all.
+    pub fn iter_from(
+        &self,
+        member: Option<&'static T>,
+    ) -> impl Iterator<Item = &'static T> + use<T> {
+        core::iter::successors(member.or(self.newest.get()), |member| member.older().get())
     }
 
     /// Offers up to `most` members to `visit`, going round from `rover`, until one gives a result.

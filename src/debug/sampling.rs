@@ -30,7 +30,7 @@ const FREES_BETWEEN_LOOKS: usize = 64;
 #[inline]
 fn own() -> Option<(&'static SmallHeap, &'static Meter, usize)> {
     #[cold]
-    fn restart(heap: &SmallHeap, meter: &Meter, interval: usize) {
+    fn restart(heap: &'static SmallHeap, meter: &Meter, interval: usize) {
         meter.notes[SEED].update(|seed| seed ^ fresh_seed() as usize);
         meter.notes[INTERVAL].set(interval);
         meter.notes[BYTES_LEFT].set(draw(meter, interval));

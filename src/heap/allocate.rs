@@ -17,7 +17,7 @@ pub(super) const IMPOSSIBLE: usize = 1 << 56;
 pub fn allocate(size: usize) -> *mut u8 {
     let reused = thread::heap().and_then(|heap| match SizeClass::of(size.max(1)) {
         Some(class) => heap.small.advance(heap.small.cursors.route(class)),
-        None if size < LARGE_MIN => heap.cache.take(units_for(size), QUANTUM),
+        None if size < LARGE_MIN => heap.medium.cache.take(units_for(size), QUANTUM),
         None => None,
     });
     reused.map_or_else(|| allocate_slowly(size, QUANTUM, false), |address| address as *mut u8)
@@ -31,7 +31,7 @@ pub fn allocate_aligned(size: usize, alignment: usize) -> *mut u8 {
         Some(size) => allocate(size),
         None => {
             let heap = thread::heap().filter(|_| !is_large(size, alignment));
-            (heap.and_then(|heap| heap.cache.take(units_for(size), alignment))).map_or_else(
+            (heap.and_then(|heap| heap.medium.cache.take(units_for(size), alignment))).map_or_else(
                 || allocate_slowly(size, alignment, false),
                 |address| address as *mut u8,
             )
@@ -95,7 +95,7 @@ fn attempt(size: usize, alignment: usize, zeroed: bool) -> Option<usize> {
                 policy::tick();
                 heap.small.refill(wanted)
             }
-            None => heap.cache.allocate(&heap.medium, units_for(size), alignment),
+            None => heap.medium.allocate(units_for(size), alignment),
         }
     })
 }

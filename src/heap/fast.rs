@@ -66,7 +66,7 @@ pub unsafe fn free(block: *mut u8) -> bool {
 #[inline(always)]
 pub fn reuse_medium(size: usize) -> Option<NonNull<u8>> {
     let heap = (SMALL_MAX + 1..LARGE_MIN).contains(&size).then(thread::heap)??;
-    NonNull::new(heap.cache.take(size.div_ceil(QUANTUM), QUANTUM)? as *mut u8)
+    NonNull::new(heap.medium.cache.take(size.div_ceil(QUANTUM), QUANTUM)? as *mut u8)
 }
 
 /// Its counterpart.
@@ -77,8 +77,9 @@ pub fn reuse_medium(size: usize) -> Option<NonNull<u8>> {
 pub unsafe fn keep_medium(block: *mut u8) -> bool {
     let address = block as usize;
     let region = View::current().get(address).filter(|span| span.kind() == Kind::Region);
-    (region.and_then(|span| Cell::live_at(span, address)).zip(thread::heap()))
-        .is_some_and(|(cell, heap)| heap.is_between_ticks() && heap.cache.keep(cell, address))
+    (region.and_then(|span| Cell::live_at(span, address)).zip(thread::heap())).is_some_and(
+        |(cell, heap)| heap.is_between_ticks() && heap.medium.cache.keep(cell, address),
+    )
 }
 
 /// Frees a small block of another heap's slab, for a thread that has a heap.

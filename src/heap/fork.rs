@@ -13,7 +13,7 @@ use crate::pages::{metadata, page_heap};
 use crate::small::nursery;
 use crate::sys::field::Link;
 use crate::sys::lock::FORKS;
-use crate::sys::{os, tls};
+use crate::sys::{latch, os, tls};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
@@ -59,6 +59,7 @@ extern "C" fn child() {
     }
     registry::name_survivor(tls::thread_identity());
     thread::leave_frozen_heap();
+    thread::renew_clock();
     tls::block().forks.update(|forks| forks - 1);
 }
 
@@ -80,6 +81,7 @@ fn repair_if_child() {
 }
 
 fn repair() {
+    latch::forget_clocks();
     // SAFETY: this is a child, whose other threads wait in the hook until no fork is pending.
     unsafe {
         metadata::recover_after_fork();

@@ -37,13 +37,8 @@ pub(super) fn release(address: usize, block: Block) {
                 free_small(address, slab, slot);
             }
         }
-        Block::Medium(span, cell) => {
-            if !thread::heap()
-                .is_some_and(|heap| heap.is_between_ticks() && heap.cache.keep(cell, address))
-            {
-                free_medium(span, cell);
-            }
-        }
+        Block::Medium(span, cell) => free_medium(address, span, cell),
+
         Block::Large(_) => free_large(address),
     }
 }
@@ -61,11 +56,14 @@ fn free_small(address: usize, slab: Slab, slot: Slot) {
 }
 
 #[inline(never)]
-fn free_medium(span: &Span, cell: &'static Cell) {
+fn free_medium(address: usize, span: &Span, cell: &'static Cell) {
     let size = cell.size();
     match thread::heap_for_free() {
-        Some(heap) if heap.tick_if_due() && heap.cache.keep(cell, cell.start()) => {}
-        Some(heap) => heap.cache.free(&heap.medium, span, cell),
+        Some(heap) => {
+            heap.tick_if_due();
+            heap.medium.keep_or_free(span, cell, address);
+        }
+
         None => MediumHeap::free(cell),
     }
     reclaim::if_over_budget(Cause::Free, size);

@@ -3,10 +3,12 @@
 //! Callers hold no lock.
 
 use super::registry::{HEAPS, Heap};
-use super::thread;
+use super::{sweep, thread};
+use crate::pages::custody::Custody;
 use crate::pages::span::Kind;
 use crate::pages::{lookup, page_heap, policy};
 use crate::small::{Slab, SmallHeap, nursery};
+
 use crate::sys::field::Link;
 use crate::tuning::{MIB, PURGE_STEP};
 use crate::{large, options};
@@ -50,6 +52,8 @@ fn step(cause: Cause, size: usize) {
             [page_heap::purge, purge_any_heap, purge_own_heap, large::purge, nursery::purge]
         }
     };
+
+    sweep::advance();
     // Pages on their way between pools can count twice until both have reported.
     report(thread::heap());
     let mut wanted = policy::excess().min(size.max(PURGE_STEP));
@@ -113,10 +117,7 @@ pub fn committed() -> usize {
 
 /// Brings the totals up to date with `heaps` and with the pools that all share.
 fn report(heaps: impl IntoIterator<Item = &'static Heap>) {
-    for heap in heaps {
-        heap.small.report();
-        heap.medium.report();
-    }
+    heaps.into_iter().flat_map(Heap::custodies).for_each(Custody::report);
     nursery::report();
     page_heap::report();
     large::report();

@@ -3,7 +3,8 @@
 use crate::collections::list::{Chain, Links, List};
 use crate::collections::roster::{Enrolled, Roster};
 use crate::large::Tenant;
-use crate::medium::{Cache, MediumHeap};
+use crate::medium::MediumHeap;
+use crate::pages::custody::Custody;
 use crate::pages::{metadata, policy};
 use crate::small::{Outbox, SmallHeap};
 use crate::sys::field::{Field, Link};
@@ -19,6 +20,9 @@ pub struct Heap {
     /// Medium frees until the next look at the clock.
     until_tick: Field<u32>,
     pub(super) index: Field<usize>,
+
+    /// How long its thread had run when a sweep last looked.
+    pub(super) run_time: Field<u64>,
     /// The identity of its thread, or 0. This and what follows are guarded by the registry's lock.
     thread: Field<usize>,
     /// The `GENERATION` in which that thread was last known to exist.
@@ -28,7 +32,6 @@ pub struct Heap {
     links: Links<Heap>,
     older: Link<Heap>,
     pub(super) medium: MediumHeap,
-    pub(super) cache: Cache,
     pub(super) tenant: Tenant,
 }
 
@@ -49,8 +52,13 @@ impl Chain for Heap {
 }
 
 impl Heap {
-    pub(super) fn is_frozen(&self) -> bool {
-        self.small.is_frozen() || self.medium.is_frozen()
+    /// In the order in which they are purged.
+    pub(super) fn custodies(&'static self) -> impl Iterator<Item = &'static Custody> {
+        [&self.medium.custody, &self.small.custody].into_iter()
+    }
+
+    pub(super) fn is_frozen(&'static self) -> bool {
+        self.custodies().any(Custody::is_frozen)
     }
 
     /// Counts a medium free, and says whether it may skip the clock.
@@ -61,24 +69,23 @@ impl Heap {
     }
 
     #[inline]
-    pub(super) fn tick_if_due(&self) -> bool {
-        let is_due = self.until_tick.get() == 0;
-        if is_due {
+    pub(super) fn tick_if_due(&self) {
+        if self.until_tick.get() == 0 {
             policy::tick();
             self.until_tick.set(policy::patience().div_ceil(8));
         }
-        is_due
     }
 
     /// Completes the frees that its thread has put off.
-    pub(super) fn flush(&self) {
+    pub(super) fn flush(&'static self) {
         self.outbox.flush();
-        self.cache.flush();
+        self.medium.flush();
     }
 
     pub(super) fn purge(&'static self, wanted: usize, wait: bool) -> usize {
-        let released = self.medium.purge(wanted, wait);
-        released + if released < wanted { self.small.purge(wanted - released, wait) } else { 0 }
+        self.custodies().fold(0, |released, custody| {
+            released + if released < wanted { custody.purge(wanted - released, wait) } else { 0 }
+        })
     }
 }
 
@@ -159,6 +166,9 @@ impl Registry {
         };
         heap.index.set(HEAP_COUNT.get());
         HEAP_COUNT.update(|count| count + 1);
+        if heap.index.get() != 0 {
+            policy::start_sweeping();
+        }
         heap.medium.enrol();
         HEAPS.enrol(heap);
         Some(heap)
@@ -185,7 +195,7 @@ pub(super) fn attach(thread: usize) -> Option<&'static Heap> {
     heap.is_orphan.set(false);
     drop(registry);
     if was_orphan {
-        heap.cache.forget();
+        heap.medium.cache.forget();
         heap.small.abandon(false);
     }
     heap.small.adopt();
@@ -221,8 +231,7 @@ pub(super) unsafe fn recover_after_fork() {
     unsafe {
         REGISTRY.recover(|_| ());
         for heap in HEAPS.iter() {
-            heap.small.recover_after_fork();
-            heap.medium.recover_after_fork();
+            heap.custodies().for_each(|custody| custody.recover_after_fork());
         }
     }
 }

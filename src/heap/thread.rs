@@ -54,6 +54,11 @@ pub(super) fn leave_frozen_heap() {
     }
 }
 
+/// In a forked child, whose thread has a new CPU clock.
+pub(super) fn renew_clock() {
+    heap().into_iter().flat_map(Heap::custodies).for_each(|custody| custody.thread.follow_caller());
+}
+
 /// Runs `action` on this thread's heap. An exiting thread borrows one for the call.
 #[inline(always)]
 pub(super) fn with_heap<T>(action: impl FnOnce(&'static Heap) -> Option<T>) -> Option<T> {

@@ -1,16 +1,17 @@
 //! One heap's regions: splitting gaps, merging blocks into them, and resizing in place.
 
+use super::cache::Cache;
 use super::cell::{Cell, Gaps, STRIDE, State};
 use super::inbox::Inbox;
 use super::transfer::Member;
 use crate::collections::bins::Bins;
 use crate::pages::chunk::{Chunk, GRANULE, GRANULES, SIDE_WORDS, granule_of};
-use crate::pages::holdings::Holdings;
+use crate::pages::custody::{self, Custody, Guarded};
 use crate::pages::page_heap::{self, REGION_GRANULES};
 use crate::pages::policy;
 use crate::pages::span::{Kind, Span};
 use crate::sys::field::Field;
-use crate::sys::lock::{Guard, Lock};
+
 use crate::sys::os::{self, align_down, align_up};
 use crate::sys::report;
 use crate::tuning::{BASE_BUDGET, DENSE_REGION_BYTES, GAPS_COMPARED, QUANTUM};
@@ -19,21 +20,22 @@ use core::ops::Range;
 /// The strictest alignment that the smallest region can give the largest block.
 pub const MAX_ALIGNMENT: usize = GRANULE;
 
-/// Zero bytes are an empty heap. The lock guards all of it.
+/// Zero bytes are an empty heap. The lock guards all but the cache.
 #[repr(C, align(64))]
 pub struct MediumHeap {
-    lock: Lock,
-    /// A thread was changing it when the process forked, so its regions are out of use for good.
-    frozen: Field<bool>,
+    pub custody: Custody,
+
     /// It has no thread.
     pub(super) abandoned: Field<bool>,
     /// While it has no thread, it expects one soon.
     warm: Field<bool>,
-    pub(super) region_bytes: Field<usize>,
-    pub(super) holdings: Holdings,
+
+    /// Bytes merged since the last block was cut.
+    pub(super) merged: Field<usize>,
     pub(super) member: Member,
     pub(super) inbox: Inbox,
     pub(super) gaps: Bins<Gaps, 6, 3>,
+    pub cache: Cache,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,17 +46,12 @@ pub(super) enum Reach {
     NewRegion,
 }
 
-pub(super) struct Locked {
-    pub heap: &'static MediumHeap,
-    _guard: Guard<'static>,
-}
+pub(super) type Locked = custody::Locked<MediumHeap>;
 
-impl core::ops::Deref for Locked {
-    type Target = MediumHeap;
-
+impl Guarded for MediumHeap {
     #[inline(always)]
-    fn deref(&self) -> &MediumHeap {
-        self.heap
+    fn custody(&self) -> &Custody {
+        &self.custody
     }
 }
 
@@ -84,15 +81,6 @@ impl MediumHeap {
         unsafe { &*(block.span().region_home.get() as *const Self) }
     }
 
-    #[inline]
-    pub(super) fn lock(&'static self) -> Option<Locked> {
-        self.unless_frozen(self.lock.lock())
-    }
-
-    pub(super) fn try_lock(&'static self) -> Option<Locked> {
-        self.unless_frozen(self.lock.try_lock()?)
-    }
-
     /// Locks the heap that has the region of `block`, which may move until then.
     #[inline]
     pub(super) fn lock_home_of(block: &Cell) -> Option<Locked> {
@@ -104,18 +92,9 @@ impl MediumHeap {
         }
     }
 
-    #[inline]
-    fn unless_frozen(&'static self, guard: Guard<'static>) -> Option<Locked> {
-        (!self.frozen.get()).then_some(Locked { heap: self, _guard: guard })
-    }
-
-    pub fn is_frozen(&self) -> bool {
-        self.frozen.get()
-    }
-
     /// A block of `units`, from no further than `reach`.
     #[inline]
-    pub(super) fn allocate(
+    pub(super) fn cut(
         &'static self,
         units: usize,
         alignment: usize,
@@ -123,6 +102,7 @@ impl MediumHeap {
     ) -> Option<usize> {
         let heap = self.lock()?;
         heap.inbox.is_open.set(true);
+        heap.merged.set(0);
         let fits = |before: &&Cell| {
             let gap = before.gap_range();
             align_up(gap.start, alignment) + units * QUANTUM <= gap.end
@@ -135,13 +115,13 @@ impl MediumHeap {
         }
         // A looser fit, here or in another heap, is better than a fault.
         let roomy = units + alignment / QUANTUM - 1;
-        if heap.holdings.ledger.idle() >= 2 * units * QUANTUM {
+        if heap.holdings().ledger.idle() >= 2 * units * QUANTUM {
             let mut others = heap.gaps.upwards(roomy, 1).take(GAPS_COMPARED).filter(fits);
             if let Some(block) = others.find_map(|before| attempt(before, false)) {
                 return Some(block);
             }
         }
-        let is_short = heap.holdings.ledger.idle() < REGION_GRANULES * GRANULE;
+        let is_short = heap.holdings().ledger.idle() < REGION_GRANULES * GRANULE;
         let before = match (found, reach) {
             (_, Reach::Resident) | (None, Reach::AnyGap) => return None,
             (Some(own), _) if !is_short || policy::idle() < BASE_BUDGET => own,
@@ -155,32 +135,33 @@ impl MediumHeap {
         block.set_state(State::Cached);
         if let Some(heap) = Self::lock_home_of(block) {
             heap.merge(block);
+            heap.take_cache_if_draining();
         }
     }
 
-    /// Releases about `wanted` bytes of idle pages, unless the heap is busy and we cannot `wait`.
-    pub fn purge(&'static self, wanted: usize, wait: bool) -> usize {
-        if !self.holdings.ledger.is_worth_purging() {
-            return 0;
+    /// Gives the heap to the calling thread.
+    pub fn adopt(&'static self) {
+        if let Some(heap) = self.lock() {
+            heap.custody.thread.follow_caller();
+            heap.abandoned.set(false);
         }
-        let heap = if wait { self.lock() } else { self.try_lock() };
-        heap.map_or(0, |heap| heap.holdings.purge(wanted))
-    }
-
-    pub fn adopt(&self) {
-        self.abandoned.set(false);
     }
 
     /// A `warm` heap keeps its empty region for the next thread.
     pub fn abandon(&'static self, warm: bool) {
-        self.abandoned.set(true);
-        self.warm.set(warm);
-        if warm && !self.inbox.has_blocks() { self.report() } else { self.collect() }
+        if let Some(heap) = self.lock() {
+            heap.custody.thread.follow_nobody();
+            heap.abandoned.set(true);
+            heap.warm.set(warm);
+        }
+        if warm && !self.inbox.has_blocks() { self.custody.report() } else { self.collect() }
     }
 
-    /// Gives up the empty region that a heap may keep, and the cells of long gaps.
+    /// Gives up a stopped thread's cache, the empty region that a heap may keep, the cells of long
+    /// gaps, and the slack.
     pub fn collect(&'static self) {
         let Some(heap) = self.lock() else { return };
+        heap.take_cache();
         heap.empty_inbox(|_| false);
         let is_empty = |cell: &&Cell| cell.gap_range() == region_of(cell).range();
         if let Some(anchor) =
@@ -194,25 +175,7 @@ impl MediumHeap {
             // SAFETY: no block starts in a gap, and its links are within its first cells.
             unsafe { block.chunk().release_side_table(gap.start + 3 * STRIDE..gap.end) };
         }
-        heap.holdings.ledger.report();
-    }
-
-    pub fn report(&'static self) {
-        if let Some(heap) = self.lock() {
-            heap.holdings.ledger.report();
-        }
-    }
-
-    /// # Safety
-    /// As for [`Lock::recover`].
-    pub unsafe fn recover_after_fork(&self) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.lock.recover(|()| {
-                self.frozen.set(true);
-                self.holdings.ledger.write_off();
-            });
-        }
+        heap.holdings().ledger.drop_slack();
     }
 
     /// Checks the heap, whose regions are among `spans`.
@@ -254,8 +217,8 @@ impl MediumHeap {
             }
         }
         (heap.gaps.verified_count(Cell::gap) == Some(listed)
-            && bytes == heap.region_bytes.get()
-            && heap.holdings.is_consistent())
+            && bytes == heap.holdings().size()
+            && heap.holdings().is_consistent())
         .then_some(())
         .ok_or("a heap's bins or counts disagree with its regions")
     }
@@ -285,7 +248,7 @@ impl Locked {
             {
                 return None;
             }
-            self.holdings.ledger.claim(chunk.pages().claim(pages));
+            self.holdings().claimed(chunk.pages().claim(pages));
         }
         Some(())
     }
@@ -294,7 +257,7 @@ impl Locked {
     fn retire(&self, region: &'static Span, pages: Range<usize>) {
         if !pages.is_empty() {
             region.chunk().pages().retire(pages.clone());
-            self.holdings.retired(region, pages.len());
+            self.holdings().retired(region, pages.len());
         }
     }
 
@@ -314,6 +277,7 @@ impl Locked {
         self.gaps.remove(before, before.gap());
         self.set_gap(before, (start - gap.start) / QUANTUM);
         let block = Cell::create(chunk, start, units, State::Live);
+        self.holdings().ledger.note_live(block.size() as isize);
         block.set_previous(before);
         self.set_gap(block, (gap.end - end) / QUANTUM);
         Self::link_back(chunk, before.span(), gap.end, block);
@@ -330,13 +294,15 @@ impl Locked {
         let gap = start - before.gap() * QUANTUM..after.end;
         self.gaps.remove(before, before.gap());
         self.gaps.remove(block, block.gap());
+        self.merged.update(|merged| merged + block.size());
+        self.holdings().ledger.note_live(-(block.size() as isize));
         block.erase();
         self.retire(region, pages_of(start..after.start, gap.clone()));
         // The last little region stays, for a thread that has one block now and then.
-        let is_surplus = self.region_bytes.get() > 2 * REGION_GRANULES * GRANULE
+        let is_surplus = self.holdings().size() > 2 * REGION_GRANULES * GRANULE
             || (self.abandoned.get() && !self.warm.get());
         if gap.len() == region.extent.get() as usize
-            && (is_surplus || self.region_bytes.get() != gap.len())
+            && (is_surplus || self.holdings().size() != gap.len())
         {
             return self.remove_region(before);
         }
@@ -355,6 +321,7 @@ impl Locked {
             return false;
         }
         self.gaps.remove(block, block.gap());
+        self.holdings().ledger.note_live(end as isize - gap.start as isize);
         block.set_units(units);
         self.set_gap(block, (gap.end - end) / QUANTUM);
         true
@@ -363,7 +330,7 @@ impl Locked {
     /// Takes a region a quarter the size of those held, and returns its anchor.
     #[cold]
     fn add_region(&self) -> Option<&'static Cell> {
-        let held = self.region_bytes.get();
+        let held = self.holdings().size();
         if policy::exceeds_limit(STRIDE) {
             return None;
         }
@@ -386,8 +353,8 @@ impl Locked {
     pub(super) fn admit(&self, region: &'static Span) {
         let home = core::ptr::from_ref(self.heap) as usize;
         region.chunk().spans_of(region.range()).for_each(|span| span.region_home.set(home));
-        self.region_bytes.update(|bytes| bytes + region.range().len());
-        self.holdings.adopt(region);
+
+        self.holdings().adopt(region);
     }
 
     /// Gives an empty region, whose anchor is in no bin, back to the page heap.
@@ -396,8 +363,8 @@ impl Locked {
         let region = region_of(anchor);
         anchor.erase();
         region.chunk().spans_of(region.range()).for_each(|span| span.region_home.set(0));
-        self.region_bytes.update(|bytes| bytes - region.range().len());
-        self.holdings.give_back(region);
+
+        self.holdings().give_back(region);
     }
 
     /// Whether `block` is in one of this heap's regions.

@@ -11,8 +11,8 @@ mod cache;
 pub mod cell;
 mod heap;
 mod inbox;
+mod reuse;
 mod transfer;
 
-pub use cache::Cache;
 pub use cell::Cell;
 pub use heap::{MAX_ALIGNMENT, MediumHeap, resize};

@@ -4,6 +4,7 @@
 use super::cell::{Cell, STRIDE};
 use super::heap::{Locked, MediumHeap, region_of};
 use crate::collections::roster::{Enrolled, Roster};
+use crate::pages::custody::Guarded;
 use crate::pages::span::Span;
 use crate::sys::field::Link;
 use crate::tuning::{DONORS_VISITED, MOVABLE_BLOCKS, QUANTUM};
@@ -44,7 +45,7 @@ impl Locked {
     #[cold]
     pub(super) fn take_region(&self, units: usize) -> Option<&'static Cell> {
         HEAPS.rove(&self.member.donor, DONORS_VISITED, |donor| {
-            if donor.holdings.ledger.idle() < units * QUANTUM || core::ptr::eq(donor, self.heap) {
+            if donor.holdings().ledger.idle() < units * QUANTUM || core::ptr::eq(donor, self.heap) {
                 return None;
             }
             let donor = donor.try_lock()?;
@@ -56,8 +57,8 @@ impl Locked {
                 donor.gaps.remove(block, block.gap());
                 self.gaps.insert(block, block.gap());
             }
-            donor.region_bytes.update(|bytes| bytes - region.range().len());
-            donor.holdings.disown(region);
+
+            donor.holdings().disown(region);
             self.admit(region);
             Some(before)
         })

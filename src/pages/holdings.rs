@@ -2,13 +2,17 @@
 
 use super::ledger::Ledger;
 use super::page_heap;
-use super::residence::Purger;
+use super::residence::{Claim, Purger};
 use super::span::{IdleSpans, Span};
 use crate::collections::list::List;
+use crate::sys::field::Field;
+use crate::tuning::SCRAP_BYTES;
 
 pub struct Holdings {
     /// Oldest first. A span stays listed when its idle pages are used again.
     spans: List<IdleSpans>,
+    /// The bytes of all its spans.
+    size: Field<usize>,
     pub ledger: Ledger,
 }
 
@@ -18,16 +22,24 @@ fn idle_bytes(span: &Span) -> usize {
 
 impl Holdings {
     pub const fn new() -> Self {
-        Self { spans: List::new(), ledger: Ledger::new() }
+        Self { spans: List::new(), size: Field::zero(), ledger: Ledger::new() }
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size.get()
     }
 
     /// Writes off the idle pages, whose list may be damaged.
     pub fn forget(&self) {
         self.spans.forget();
+        self.size.set(0);
         self.ledger.write_off();
     }
+
     /// Takes on the idle pages of a span that comes from elsewhere.
     pub fn adopt(&self, span: &'static Span) {
+        self.size.update(|size| size + span.range().len());
         let idle = idle_bytes(span);
         if idle != 0 {
             self.spans.push_back(span);
@@ -37,6 +49,7 @@ impl Holdings {
 
     /// Lets go of a span's idle pages, and returns their bytes.
     pub fn disown(&self, span: &'static Span) -> usize {
+        self.size.update(|size| size - span.range().len());
         if !span.idle_links.is_linked() {
             return 0;
         }
@@ -57,12 +70,22 @@ impl Holdings {
         if !span.idle_links.is_linked() {
             self.spans.push_back(span);
         }
+        if bytes <= SCRAP_BYTES {
+            self.ledger.note_scraps(bytes);
+        }
         self.ledger.retire(bytes);
+    }
+
+    /// Counts pages that the caller has put to use, which may earn slack.
+    #[inline]
+    pub fn claimed(&self, claim: Claim) {
+        self.ledger.earn_slack(claim.total, self.size());
+        self.ledger.claim(claim);
     }
 
     /// Releases about `wanted` bytes, and returns how many.
     pub fn purge(&self, wanted: usize) -> usize {
-        let mut purger = Purger::new(wanted);
+        let mut purger = Purger::new(wanted.min(self.ledger.surplus()));
         for span in self.spans.iter() {
             // SAFETY: idle pages are claimed only under the lock that the caller holds.
             unsafe { span.chunk().pages().purge(span.range(), &mut purger) };

@@ -1,23 +1,40 @@
 //! One pool's count of used and idle bytes, reported to the policy in batches so that threads
 //! seldom write a shared line. The pool's lock guards it.
+//!
+//! Blocks that are freed and replaced leave pages idle for a moment, here and there. Purging those
+//! costs a system call and a fault for each, and gains nothing. So a pool of spans earns *slack* by
+//! reusing its pages: that many idle bytes are reported as used, and are not purged.
 
-use super::policy::{self, Change};
+use super::policy::{self, Change, Sweep};
 use super::residence::Claim;
 use crate::options;
 use crate::sys::field::Field;
-use crate::tuning::{EXACT_REPORTS, REPORT_BYTES};
+use crate::tuning::{
+    EXACT_REPORTS, LEAST_SLACK_LIMIT, REPORT_BYTES, SLACK_DIVISOR, SLACK_FALL, SLACK_PRICE,
+};
 
 pub struct Ledger {
     idle: Field<usize>,
+    /// The idle bytes last reported as such, and as used.
     reported_idle: Field<usize>,
-    /// Since the last report. The first is a signed difference.
+    reported_slack: Field<usize>,
+    /// Of the idle bytes: at most these are scraps, and those were last reported as such.
+    scraps: Field<usize>,
+    reported_scraps: Field<usize>,
+    /// Since the last report. The first two are signed differences.
     used: Field<usize>,
+    live: Field<usize>,
     clean: Field<usize>,
     refaulted: Field<usize>,
     /// How far the counts may stray before the next report.
     distance: Field<usize>,
     reports: Field<u8>,
     was_rising: Field<bool>,
+
+    slack: Field<usize>,
+    /// How far use is below its height, and the bytes of such falls regained since the last sweep.
+    fall: Field<usize>,
+    regained: Field<usize>,
 }
 
 impl Ledger {
@@ -31,6 +48,14 @@ impl Ledger {
             distance: Field::zero(),
             reports: Field::zero(),
             was_rising: Field::zero(),
+            reported_slack: Field::zero(),
+
+            slack: Field::zero(),
+            scraps: Field::zero(),
+            reported_scraps: Field::zero(),
+            live: Field::zero(),
+            fall: Field::zero(),
+            regained: Field::zero(),
         }
     }
 
@@ -40,22 +65,86 @@ impl Ledger {
         self.idle.get()
     }
 
+    /// The idle bytes that may be purged.
+    #[inline]
+    pub fn surplus(&self) -> usize {
+        self.idle().saturating_sub(self.slack.get())
+    }
+
     /// Whether a purge has work here, if only to correct a report of idle pages since reused.
     #[inline]
     pub fn is_worth_purging(&self) -> bool {
-        self.idle() | self.reported_idle.get() != 0
+        self.surplus() | self.reported_idle.get() != 0
     }
 
     /// Whether a report would change anything. A hint without the lock.
     pub fn has_news(&self) -> bool {
-        self.used.get() != 0 || self.idle() != self.reported_idle.get()
+        self.news() != (0, 0)
+    }
+
+    /// The changes in used and idle bytes since the last report.
+    #[inline]
+    fn news(&self) -> (isize, isize) {
+        let slack = self.idle().min(self.slack.get()).wrapping_sub(self.reported_slack.get());
+        let idle = self.surplus().wrapping_sub(self.reported_idle.get());
+        (self.used.get().wrapping_add(slack) as isize, idle as isize)
     }
 
     /// Pages in use became idle.
     #[inline]
     pub fn retire(&self, bytes: usize) {
         self.used.update(|used| used.wrapping_sub(bytes));
+        self.fall.update(|fall| fall + bytes);
+        if self.fall.get() > self.slack.get() + SLACK_FALL {
+            self.fall.set(0);
+            self.slack.set(0);
+        }
         self.receive(bytes);
+    }
+
+    /// Must come before `retire`.
+    #[inline]
+    pub fn note_scraps(&self, bytes: usize) {
+        self.scraps.update(|scraps| scraps.min(self.idle()) + bytes);
+    }
+
+    /// The bytes of blocks have changed. That is reported along with pages.
+    #[inline]
+    pub fn note_live(&self, change: isize) {
+        self.live.update(|live| live.wrapping_add_signed(change));
+    }
+
+    /// Must come before `claim`, in a pool with `size` bytes of spans that sweeps visit.
+    #[inline]
+    pub fn earn_slack(&self, claimed: usize, size: usize) {
+        let regained = claimed.min(self.fall.get());
+        if regained != 0 {
+            self.fall.update(|fall| fall - regained);
+            self.regained.update(|total| total + regained);
+            let most = (size / SLACK_DIVISOR).max(LEAST_SLACK_LIMIT);
+            self.slack.update(|slack| (slack + regained / SLACK_PRICE).min(most));
+            policy::start_sweeping();
+        }
+    }
+
+    /// A hint without the lock.
+    pub fn has_slack(&self) -> bool {
+        self.slack.get() != 0
+    }
+
+    /// Keeps only the slack that has been earned again since the last sweep.
+    pub fn review_slack(&self, sweep: Sweep) {
+        let earned = if sweep == Sweep::AfterSleep { 0 } else { self.regained.get() / SLACK_PRICE };
+        self.regained.set(0);
+        if earned < self.slack.get() {
+            self.slack.set(earned);
+            self.report();
+        }
+    }
+
+    pub fn drop_slack(&self) {
+        self.slack.set(0);
+        self.report();
     }
 
     /// Free pages were put to use.
@@ -63,6 +152,7 @@ impl Ledger {
     pub fn claim(&self, claim: Claim) {
         self.used.update(|used| used.wrapping_add(claim.total));
         self.note_faults(claim);
+
         self.hand_over(claim.total - claim.clean);
         // The limit is checked against the totals, which must therefore never lag behind.
         if options::LIMIT.get() != 0 {
@@ -122,8 +212,7 @@ impl Ledger {
 
     #[inline]
     fn report_if_far(&self) {
-        let idle = self.idle().wrapping_sub(self.reported_idle.get()) as isize;
-        let used = self.used.get() as isize;
+        let (used, idle) = self.news();
         if idle.unsigned_abs().max(used.unsigned_abs()) > self.distance.get() {
             self.adapt_and_report(used > idle);
         }
@@ -149,15 +238,24 @@ impl Ledger {
     }
 
     pub fn report(&self) {
+        let (used, idle) = self.news();
+        let scraps = self.scraps.get().min(self.surplus());
         let change = Change {
-            used: self.used.get() as isize,
-            idle: self.idle().wrapping_sub(self.reported_idle.get()) as isize,
+            used,
+            idle,
+            live: self.live.get() as isize,
+            scraps: scraps.wrapping_sub(self.reported_scraps.get()) as isize,
             clean: self.clean.get(),
             refaulted: self.refaulted.get(),
         };
-        self.reported_idle.set(self.idle());
-        [&self.used, &self.clean, &self.refaulted].iter().for_each(|count| count.set(0));
-        if change.used != 0 || change.idle != 0 {
+        self.reported_scraps.set(scraps);
+
+        self.reported_idle.set(self.surplus());
+        self.reported_slack.set(self.idle() - self.surplus());
+        [&self.used, &self.live, &self.clean, &self.refaulted]
+            .iter()
+            .for_each(|count| count.set(0));
+        if change.used | change.idle | change.live | change.scraps != 0 {
             policy::record(change);
         }
     }

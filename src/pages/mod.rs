@@ -8,6 +8,7 @@
 
 pub mod address_map;
 pub mod chunk;
+pub mod custody;
 pub mod holdings;
 pub mod ledger;
 pub mod lookup;
@@ -18,3 +19,4 @@ mod queue;
 pub mod residence;
 pub mod source;
 pub mod span;
+mod teardown;

@@ -109,20 +109,43 @@ pub fn give(span: &Span, idle: usize) {
 
 /// Releases about `wanted` bytes of idle pages, and returns how many.
 pub fn purge(wanted: usize) -> usize {
-    if !LEDGER.is_worth_purging() {
-        return 0;
-    }
-    let mut heap = PAGE_HEAP.lock_global();
-    let mut purger = Purger::new(wanted);
-    for chunk in heap.dirty.iter() {
-        if purger.is_satisfied() {
+    let mut released = 0;
+    while released < wanted && LEDGER.is_worth_purging() {
+        let heap = PAGE_HEAP.lock_global();
+        let Some(chunk) = heap.dirty.first() else {
+            LEDGER.report();
             break;
-        }
-        heap.purge_chunk(chunk, &mut purger);
+        };
+        // Whole chunks at a time, so that a huge page is freed rather than split. The granules
+        // are off offer meanwhile, since other threads must not queue behind the system calls.
+        let (granules, idle) = (chunk.free.get(), idle_in_free_granules(chunk));
+        heap.withdraw(chunk, granules);
+        LEDGER.purged(idle);
+        drop(heap);
+        // SAFETY: they were free, and are on offer to nobody.
+        released += unsafe { purge_granules(chunk, granules) };
+        let mut heap = PAGE_HEAP.lock_global();
+        heap.offer(chunk, granules);
+        heap.lower_break_if_unneeded();
     }
-    purger.flush();
-    LEDGER.purged(purger.released);
-    heap.lower_break_if_unneeded();
+    released
+}
+
+/// Releases the idle pages of `granules`, and returns their bytes.
+///
+/// # Safety
+/// They must be free, and stay so.
+unsafe fn purge_granules(chunk: &'static Chunk, granules: u32) -> usize {
+    let mut purger = Purger::new(usize::MAX);
+    for range in runs(chunk, granules) {
+        purger.free = range.clone();
+        // SAFETY: the caller's promise.
+        unsafe { chunk.pages().purge(range, &mut purger) };
+    }
+    if granules == chunk.present.get() {
+        // SAFETY: free granules have a zero share.
+        unsafe { chunk.release_side_table(chunk.range()) };
+    }
     purger.released
 }
 
@@ -170,29 +193,15 @@ impl PageHeap {
         chunk.dirty.set(granules);
     }
 
-    fn purge_chunk(&self, chunk: &'static Chunk, purger: &mut Purger) {
-        // Whole chunks at a time, so that a huge page is freed rather than split.
-        let mut whole = Purger::new(usize::MAX);
-        for granule in set_bits(chunk.dirty.get()) {
-            let start = chunk.start.get() + granule * GRANULE;
-            // SAFETY: the granule is free, and the lock is held until both purgers are dropped.
-            purger.released += unsafe { chunk.pages().purge(start..start + GRANULE, &mut whole) };
-        }
-        self.set_dirty(chunk, 0);
-        if chunk.is_all_free() {
-            release_side_tables(chunk);
-        }
-    }
-
     /// Lowers the break once the chunk below the top one has been purged too: a lone free chunk is
     /// likely to be needed again.
     fn lower_break_if_unneeded(&mut self) {
         let Some(top) = self.source.top().filter(|top| top.is_all_free()) else { return };
         let below = lookup::chunk_at(top.start.get().wrapping_sub(1));
         if below.is_some_and(|below| below.is_all_free() && below.dirty.get() == 0) {
-            let mut purger = Purger::new(usize::MAX);
-            self.purge_chunk(top, &mut purger);
-            LEDGER.purged(purger.released);
+            // SAFETY: it is all free, and the lock is held.
+            LEDGER.purged(unsafe { purge_granules(top, top.free.get()) });
+            self.set_dirty(top, 0);
             self.lower_break();
         }
     }
@@ -230,15 +239,18 @@ impl PageHeap {
 
 /// For the lock's holder.
 fn release_side_tables(chunk: &Chunk) {
-    let mut free = chunk.free.get();
-    while free != 0 {
-        let first = free.trailing_zeros() as usize;
-        let count = (free >> first).trailing_ones() as usize;
-        free &= !(bit_run(first, count) as u32);
+    // SAFETY: free granules have a zero share, and stay free under the lock.
+    runs(chunk, chunk.free.get()).for_each(|range| unsafe { chunk.release_side_table(range) });
+}
+
+fn runs(chunk: &Chunk, mut granules: u32) -> impl Iterator<Item = Range<usize>> {
+    core::iter::from_fn(move || {
+        let first = (granules != 0).then(|| granules.trailing_zeros() as usize)?;
+        let count = (granules >> first).trailing_ones() as usize;
+        granules &= !(bit_run(first, count) as u32);
         let start = chunk.start.get() + first * GRANULE;
-        // SAFETY: free granules have a zero share, and stay free under the lock.
-        unsafe { chunk.release_side_table(start..start + count * GRANULE) };
-    }
+        Some(start..start + count * GRANULE)
+    })
 }
 
 fn idle_in_free_granules(chunk: &Chunk) -> usize {

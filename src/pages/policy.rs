@@ -1,19 +1,21 @@
 //! How many idle bytes may stay resident, and when huge pages pay.
 //!
 //! ```text
-//! budget = floor + credit + min(base + allowance, peak + spare - used)
+//! budget = floor + credit + min(base + allowance + scraps, peak + spare - used)
 //! ```
 //! - `floor` and `base` follow the bytes in use, so a program that frees its data keeps little.
 //! - `credit` covers the rest of fresh huge pages, until the heap grows into them or shrinks.
 //!   While there is any, the last term is at least `HUGE_GROWTH_BUDGET`.
 //! - `allowance` is what a loop has shown that it needs: bytes faulted in soon after a purge. Growth
 //!   past the peak takes from it, and it lapses when use stops swinging.
+//! - `scraps` are the scattered pages that wait during a [`teardown`].
 //! - The last term keeps idle pages from raising the peak. `spare` relaxes it for a heap that keeps
 //!   faulting on the very pages that this rule purged.
 //!
-//! The two totals are exact sums of reports. The rest is a heuristic that threads update without a
+//! The totals are exact sums of reports. The rest is a heuristic that threads update without a
 //! lock: a lost update costs a few faults or a late purge.
 
+use super::teardown;
 use crate::options;
 use crate::sys::clock::now;
 use crate::sys::counters::{self, Event};
@@ -29,9 +31,17 @@ use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 pub struct Totals {
     pub used: AtomicIsize,
     pub idle: AtomicIsize,
+    /// The bytes of the arena's blocks, roughly, and the idle bytes that are scraps.
+    live: AtomicIsize,
+    scraps: AtomicIsize,
 }
 
-pub static TOTALS: Totals = Totals { used: AtomicIsize::new(0), idle: AtomicIsize::new(0) };
+pub static TOTALS: Totals = Totals {
+    used: AtomicIsize::new(0),
+    idle: AtomicIsize::new(0),
+    live: AtomicIsize::new(0),
+    scraps: AtomicIsize::new(0),
+};
 
 static PEAK: Field<usize> = Field::zero();
 static ALLOWANCE: Field<usize> = Field::zero();
@@ -56,30 +66,65 @@ static CREDIT_FLOOR: Field<usize> = Field::zero();
 struct Signals {
     over_budget: Field<bool>,
     has_allowance: Field<bool>,
+    /// Some heap may hold memory that only a sweep would free.
+    sweeps: Field<bool>,
 }
 
-static SIGNALS: Signals = Signals { over_budget: Field::zero(), has_allowance: Field::zero() };
+static SIGNALS: Signals =
+    Signals { over_budget: Field::zero(), has_allowance: Field::zero(), sweeps: Field::zero() };
+
+/// When the last sweep began and the bytes then in use, and the one in progress, as a [`Sweep`], or 0.
+static SWEPT_AT: Field<u64> = Field::zero();
+static SWEPT_USE: Field<usize> = Field::zero();
+static SWEEP: Field<u8> = Field::zero();
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sweep {
+    Regular = 1,
+    /// The whole program has been quiet for a window.
+    AfterSleep,
+}
 
 pub struct Change {
     pub used: isize,
     pub idle: isize,
+    pub live: isize,
+    pub scraps: isize,
     pub clean: usize,
     pub refaulted: usize,
 }
 
 /// Bytes of pages that hold blocks, or that a thread is allocating from.
 pub fn used() -> usize {
-    TOTALS.used.load(Relaxed).max(0) as usize
+    read(&TOTALS.used)
 }
 
 pub fn idle() -> usize {
-    TOTALS.idle.load(Relaxed).max(0) as usize
+    read(&TOTALS.idle)
+}
+
+fn read(total: &AtomicIsize) -> usize {
+    total.load(Relaxed).max(0) as usize
 }
 
 pub fn record(change: Change) {
     counters::count(Event::SharedWrite);
-    TOTALS.used.fetch_add(change.used, Relaxed);
-    TOTALS.idle.fetch_add(change.idle, Relaxed);
+    for (total, change) in [
+        (&TOTALS.used, change.used),
+        (&TOTALS.idle, change.idle),
+        (&TOTALS.live, change.live),
+        (&TOTALS.scraps, change.scraps),
+    ] {
+        if change != 0 {
+            total.fetch_add(change, Relaxed);
+        }
+    }
+    teardown::observe(read(&TOTALS.live));
+    if read(&TOTALS.scraps) > PEAK_BUDGET {
+        start_sweeping();
+    }
+    tick();
+
     let used = used();
     if ALLOWANCE.get() | PURGED[0].get() | PURGED[1].get() != 0 {
         let now = now();
@@ -92,6 +137,9 @@ pub fn record(change: Change) {
             .iter()
             .for_each(|count| count.update(|left| left.saturating_sub(growth)));
         PEAK.set(used);
+        if SIGNALS.sweeps.get() && used > SWEPT_USE.get() + SWEPT_USE.get() / 8 + HUGE_PAGE {
+            begin_sweep(now());
+        }
     }
     if used < CREDIT_FLOOR.get() {
         CREDIT_END.set(0);
@@ -192,7 +240,8 @@ fn usable_limit() -> Option<usize> {
 }
 
 fn budget() -> usize {
-    let held = (base() + ALLOWANCE.get()).min(below_peak());
+    let scraps = read(&TOTALS.scraps).min(teardown::tolerance(read(&TOTALS.live)));
+    let held = (base() + ALLOWANCE.get() + scraps).min(below_peak());
     let budget = match CREDIT_END.get() {
         _ if options::PURGE_OFF.get() => usize::MAX,
         0 => floor() + held,
@@ -219,7 +268,8 @@ pub fn excess() -> usize {
 }
 
 pub fn signal() {
-    let flags = [(&SIGNALS.over_budget, excess()), (&SIGNALS.has_allowance, ALLOWANCE.get())];
+    let work = excess() + usize::from(SWEEP.get());
+    let flags = [(&SIGNALS.over_budget, work), (&SIGNALS.has_allowance, ALLOWANCE.get())];
     for (flag, amount) in flags {
         if flag.get() != (amount != 0) {
             flag.set(amount != 0);
@@ -235,13 +285,41 @@ pub fn is_over_budget() -> bool {
 /// Lets time pass. There is no background thread, so the program's own calls drive this.
 #[inline]
 pub fn tick() {
-    if SIGNALS.has_allowance.get() {
+    if SIGNALS.has_allowance.get() || SIGNALS.sweeps.get() {
         let now = now();
-        if now.saturating_sub(JUSTIFIED_AT.get()) > WINDOW_MILLISECONDS {
-            age(now);
-            signal();
+        if now.saturating_sub(SWEPT_AT.get()) > WINDOW_MILLISECONDS / 2 {
+            begin_sweep(now);
         }
     }
+}
+
+#[cold]
+fn begin_sweep(now: u64) {
+    let slept = now.saturating_sub(SWEPT_AT.get()) > WINDOW_MILLISECONDS;
+    SWEPT_AT.set(now);
+    SWEPT_USE.set(used());
+    teardown::review(read(&TOTALS.live), slept);
+    SWEEP.set(if slept { Sweep::AfterSleep } else { Sweep::Regular } as u8);
+    age(now);
+    signal();
+}
+
+/// Until some heap needs sweeps, the program does not pay for the clock.
+#[inline]
+pub fn start_sweeping() {
+    if !SIGNALS.sweeps.get() {
+        SWEPT_AT.set(now());
+        SIGNALS.sweeps.set(true);
+    }
+}
+
+/// The sweep in progress. It counts as being over budget, so that slow paths attend to it.
+pub fn sweep() -> Option<Sweep> {
+    [Sweep::Regular, Sweep::AfterSleep].into_iter().find(|&sweep| sweep as u8 == SWEEP.get())
+}
+
+pub fn end_sweep() {
+    SWEEP.set(0);
 }
 
 /// Frees that a thread may make before its next `tick`.

@@ -192,13 +192,15 @@ impl<B: Bits> Pages<B> {
 /// Joins neighbouring runs of pages, to release them in few system calls.
 pub struct Purger {
     run: Range<usize>,
+    /// Pages that are known to be free, across which runs are joined too.
+    pub free: Range<usize>,
     wanted: usize,
     pub released: usize,
 }
 
 impl Purger {
     pub fn new(wanted: usize) -> Self {
-        Self { run: 0..0, wanted, released: 0 }
+        Self { run: 0..0, free: 0..0, wanted, released: 0 }
     }
 
     pub fn is_satisfied(&self) -> bool {
@@ -207,10 +209,10 @@ impl Purger {
 
     fn add(&mut self, range: Range<usize>) {
         self.released += range.len();
-        if range.start == self.run.end {
-            self.run.end = range.end;
-        } else if range.end == self.run.start {
-            self.run.start = range.start;
+        let hull = self.run.start.min(range.start)..self.run.end.max(range.end);
+        let is_free = self.free.start <= hull.start && hull.end <= self.free.end;
+        if is_free || hull.len() == self.run.len() + range.len() {
+            self.run = hull;
         } else {
             self.flush();
             self.run = range;

@@ -8,6 +8,7 @@ use super::heap::{Class, Locked, SmallHeap};
 use super::slab::{Slab, Slabs, State};
 use crate::collections::list::List;
 use crate::collections::roster::{Enrolled, Roster};
+use crate::pages::custody::Guarded;
 use crate::pages::span::Span;
 use crate::sys::field::{Field, Link};
 use crate::tuning::DONORS_VISITED;
@@ -44,8 +45,8 @@ pub(super) fn take(taker: &Locked, class: SizeClass) -> Option<Slab> {
         let donor = donor.try_lock()?;
         let slab = donor.unlist(Slab(donor.on_offer(&donor.classes[class.index()])?));
         donor.count(slab, -1);
-        donor.holdings.disown(slab.0);
-        taker.holdings.adopt(slab.0);
+        donor.holdings().disown(slab.0);
+        taker.holdings().adopt(slab.0);
         // Both change under the donor's lock, under which a remote free checks them.
         slab.owner.set(0);
         taker.admit(slab);

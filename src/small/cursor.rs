@@ -3,9 +3,12 @@
 use super::bitmap;
 use super::slab::Slab;
 use crate::pages::lookup::View;
+use crate::sys::field::Field;
+use crate::sys::latch::Latch;
 use crate::tuning::{QUANTUM, SMALL_MAX};
 use core::cell::Cell;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicU64, compiler_fence};
 
 pub const CLASSES: usize = SMALL_MAX / QUANTUM;
 
@@ -46,7 +49,7 @@ impl SizeClass {
 /// Where a class allocates from: one bitmap word, and the address of that word's first slot.
 #[repr(C, align(32))]
 pub(super) struct Cursor {
-    pub word: Cell<&'static AtomicU64>,
+    pub word: WordLink,
     pub base: Cell<usize>,
     size: usize,
     /// The slab, if `word` is one of its own.
@@ -55,13 +58,35 @@ pub(super) struct Cursor {
 
 static EXHAUSTED: AtomicU64 = AtomicU64::new(0);
 
+/// Another thread may point it at `EXHAUSTED` at any moment.
+pub(super) struct WordLink(AtomicPtr<AtomicU64>);
+
+impl WordLink {
+    #[inline(always)]
+    pub fn get(&self) -> &'static AtomicU64 {
+        // SAFETY: it only ever holds a static reference.
+        unsafe { &*self.0.load(Relaxed) }
+    }
+
+    #[inline(always)]
+    pub fn set(&self, word: &'static AtomicU64) {
+        self.0.store(core::ptr::from_ref(word).cast_mut(), Relaxed);
+    }
+}
+
 impl Cursor {
     #[inline(always)]
     fn take(&self, latest: &Latest) -> Option<usize> {
-        let bits = bitmap::take_lowest(self.word.get())?;
+        // First, so that it tells a borrower which cursor this thread may have been stopped in.
+        latest.cursor.store(core::ptr::from_ref(self).cast_mut(), Relaxed);
+        compiler_fence(SeqCst);
+        let Some(bits) = bitmap::take_lowest(self.word.get()) else {
+            latest.block.set(NO_BLOCK);
+            return None;
+        };
         let block = self.base.get() + bits.trailing_zeros() as usize * self.size;
         latest.block.set(block);
-        latest.cursor.set(self);
+
         latest.bits.set(bits);
         Some(block)
     }
@@ -75,8 +100,8 @@ impl Cursor {
 /// The latest allocation. Working out a block's bit from its address takes about thirty cycles,
 /// which the next allocation from that word has to wait for; a temporary block skips that.
 struct Latest {
-    block: Cell<usize>,
-    cursor: Cell<*const Cursor>,
+    block: Field<usize>,
+    cursor: AtomicPtr<Cursor>,
     /// The cursor's word just before.
     bits: Cell<u64>,
 }
@@ -92,6 +117,8 @@ pub struct Cursors {
     /// Covers every slab that this heap has made current, unless the table could not grow.
     pub table: Cell<View>,
     latest: Latest,
+    /// Held for whatever else uses a cursor or a current slab with no lock.
+    pub(super) latch: Latch,
     pub(super) all: [Cursor; CLASSES],
 }
 
@@ -99,7 +126,7 @@ pub struct Cursors {
 const ROUTE_SCALE: usize = size_of::<Cursor>() / 8;
 
 // SAFETY: a heap's cursors are used by its thread alone, or under its lock once it has none.
-// `NO_CURSORS` is shared, but never written.
+// `NO_CURSORS` is shared, and only its atomics are written.
 unsafe impl Sync for Cursors {}
 
 /// Stands in for a heap, so that the fast paths need no null test: it has no slot and owns no slab.
@@ -108,13 +135,14 @@ pub static NO_CURSORS: Cursors = {
         routes: [const { Cell::new(0) }; CLASSES],
         table: Cell::new(View::EMPTY),
         latest: Latest {
-            block: Cell::new(NO_BLOCK),
-            cursor: Cell::new(&raw const NO_CURSORS.all[0]),
+            block: Field::at(NO_BLOCK),
+            cursor: AtomicPtr::new((&raw const NO_CURSORS.all[0]).cast_mut()),
             bits: Cell::new(0),
         },
+        latch: Latch::new(),
         all: [const {
             Cursor {
-                word: Cell::new(&EXHAUSTED),
+                word: WordLink(AtomicPtr::new((&raw const EXHAUSTED).cast_mut())),
                 base: Cell::new(0),
                 size: 0,
                 slab: Cell::new(None),
@@ -162,7 +190,7 @@ impl Cursors {
             return false;
         }
         // SAFETY: it points at a cursor of this heap or of `NO_CURSORS`.
-        let cursor = unsafe { &*self.latest.cursor.get() };
+        let cursor = unsafe { &*self.latest.cursor.load(Relaxed) };
         cursor
             .slab
             .get()
@@ -173,7 +201,16 @@ impl Cursors {
     #[inline(always)]
     pub(super) fn forget_latest(&self) {
         self.latest.block.set(NO_BLOCK);
-        self.latest.cursor.set(&raw const NO_CURSORS.all[0]);
+        self.latest.cursor.store((&raw const NO_CURSORS.all[0]).cast_mut(), Relaxed);
+    }
+
+    /// For a borrower: sends all later allocations to the slow path, except in the class returned.
+    pub(super) fn exhaust(&self) -> Option<SizeClass> {
+        let latest = self.latest.cursor.load(Relaxed);
+        let kept = self.all.iter().position(|cursor| core::ptr::eq(cursor, latest));
+        let others = self.all.iter().enumerate().filter(|&(index, _)| Some(index) != kept);
+        others.for_each(|(_, cursor)| cursor.word.set(&EXHAUSTED));
+        kept.map(SizeClass)
     }
 
     /// What this heap's slabs have as their owner and home.

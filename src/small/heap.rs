@@ -7,13 +7,12 @@ use super::settle::Look;
 use super::slab::{Slab, Slabs, State};
 use super::survey::count_free;
 use crate::collections::list::List;
-use crate::pages::holdings::Holdings;
+use crate::pages::custody::{self, Custody, Guarded};
 use crate::pages::span::Span;
 use crate::sys::field::{Field, Link};
-use crate::sys::lock::{Guard, Lock};
 
 pub(super) struct Class {
-    /// Written by the owner under the lock, so the owner reads it without.
+    /// Written under the lock. The owner reads it under the cursors' latch instead.
     pub current: Link<Span>,
     pub open: List<Slabs>,
     pub sealed: List<Slabs>,
@@ -33,8 +32,7 @@ pub(super) struct Class {
 #[repr(C)]
 pub struct SmallHeap {
     pub cursors: Cursors,
-    lock: Lock,
-    pub(super) holdings: Holdings,
+    pub custody: Custody,
     /// A bit for each class that has a current slab.
     pub(super) active: Field<u64>,
     /// Bytes freed and not allocated again.
@@ -46,26 +44,19 @@ pub struct SmallHeap {
     pub(super) spare_count: Field<usize>,
     /// It has no thread, so the lock's holder has the owner's rights.
     pub(super) abandoned: Field<bool>,
-    /// A thread was changing it when the process forked, so its slabs are out of use for good.
-    frozen: Field<bool>,
+
     pub(super) promotes_eagerly: Field<bool>,
     pub(super) central: central::Member,
     pub(super) meter: Link<Meter>,
     pub(super) classes: [Class; CLASSES],
 }
 
-/// A heap whose lock is held.
-pub(super) struct Locked {
-    pub heap: &'static SmallHeap,
-    _guard: Guard<'static>,
-}
+pub(super) type Locked = custody::Locked<SmallHeap>;
 
-impl core::ops::Deref for Locked {
-    type Target = SmallHeap;
-
+impl Guarded for SmallHeap {
     #[inline(always)]
-    fn deref(&self) -> &SmallHeap {
-        self.heap
+    fn custody(&self) -> &Custody {
+        &self.custody
     }
 }
 
@@ -97,27 +88,10 @@ impl SmallHeap {
         self.cursors.identity()
     }
 
-    #[inline]
-    pub(super) fn lock(&'static self) -> Option<Locked> {
-        self.unless_frozen(self.lock.lock())
-    }
-
-    pub(super) fn try_lock(&'static self) -> Option<Locked> {
-        self.unless_frozen(self.lock.try_lock()?)
-    }
-
-    #[inline]
-    fn unless_frozen(&'static self, guard: Guard<'static>) -> Option<Locked> {
-        (!self.frozen.get()).then_some(Locked { heap: self, _guard: guard })
-    }
-
-    pub fn is_frozen(&self) -> bool {
-        self.frozen.get()
-    }
-
-    /// Gives the heap a thread.
+    /// Gives the heap to the calling thread.
     pub fn adopt(&'static self) {
         if let Some(heap) = self.lock() {
+            heap.custody.thread.follow_caller();
             heap.set_abandoned(false);
         }
     }
@@ -126,6 +100,7 @@ impl SmallHeap {
     /// for the next thread.
     pub fn abandon(&'static self, warm: bool) {
         let Some(heap) = self.lock() else { return };
+        heap.custody.thread.follow_nobody();
         heap.set_abandoned(true);
         if warm {
             heap.drop_cursors(true);
@@ -138,27 +113,19 @@ impl SmallHeap {
                 heap.cursors.set_route(SizeClass::at(index), SizeClass::at(index).shared());
             }
         }
-        heap.holdings.ledger.report();
+        heap.holdings().ledger.report();
     }
 
-    /// Releases about `wanted` bytes of idle pages, unless the heap is busy and we cannot `wait`.
-    pub fn purge(&'static self, wanted: usize, wait: bool) -> usize {
-        if !self.holdings.ledger.is_worth_purging() {
-            return 0;
-        }
-        let heap = if wait { self.lock() } else { self.try_lock() };
-        heap.map_or(0, |heap| heap.holdings.purge(wanted))
-    }
-
-    /// Finds every free page and empty slab. Only its `own` thread can include the current slabs.
+    /// Finds every free page and empty slab. A running thread keeps its current slabs, unless it is our `own`.
     pub fn collect(&'static self, own: bool) {
         let Some(heap) = self.lock() else { return };
         if own || heap.abandoned.get() {
             heap.shed();
         } else {
+            heap.take_cursors();
             heap.settle_all();
         }
-        heap.holdings.ledger.report();
+        heap.holdings().ledger.drop_slack();
     }
 
     /// Settles a slab, unless it has changed hands.
@@ -170,24 +137,6 @@ impl SmallHeap {
 
     pub(super) fn lock_home_of(slab: Slab) -> Option<Locked> {
         Self::home_of(slab)?.lock().filter(|heap| slab.slab_home.get() == heap.identity())
-    }
-
-    pub fn report(&'static self) {
-        if let Some(heap) = self.lock() {
-            heap.holdings.ledger.report();
-        }
-    }
-
-    /// # Safety
-    /// As for [`Lock::recover`].
-    pub unsafe fn recover_after_fork(&self) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.lock.recover(|()| {
-                self.frozen.set(true);
-                self.holdings.ledger.write_off();
-            });
-        }
     }
 
     pub fn verify(&'static self) -> Result<(), &'static str> {
@@ -213,6 +162,9 @@ impl SmallHeap {
         if !sound || heap.spares.iter().count() != heap.spare_count.get() {
             return Err("a slab disagrees with the list that it is on");
         }
-        heap.holdings.is_consistent().then_some(()).ok_or("a heap miscounts its slabs' idle pages")
+        heap.holdings()
+            .is_consistent()
+            .then_some(())
+            .ok_or("a heap miscounts its slabs' idle pages")
     }
 }

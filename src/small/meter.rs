@@ -116,8 +116,10 @@ impl SmallHeap {
 
     /// Before a slow allocation: puts a parked cursor back on its slab, to carry on from there.
     #[inline]
-    pub fn release_cursor(&self, meter: &Meter, class: SizeClass) {
-        if self.is_parked(class) {
+    pub fn release_cursor(&'static self, meter: &Meter, class: SizeClass) {
+        if self.is_parked(class)
+            && let Some(_use) = self.custody.wait_for(&self.cursors.latch)
+        {
             let word = meter.gauges[class.index()].word.address() as usize;
             let put_back =
                 |slab: Slab| self.point(class, slab, word.wrapping_sub(slab.local.get()) / 8);
@@ -131,11 +133,12 @@ impl SmallHeap {
     /// `choose` gives the number of allocations to the next, at least 1.
     #[inline]
     pub fn count_allocation(
-        &self,
+        &'static self,
         meter: &'static Meter,
         class: SizeClass,
         mut choose: impl FnMut() -> usize,
     ) -> bool {
+        let Some(_use) = self.custody.wait_for(&self.cursors.latch) else { return false };
         let (gauge, cursor) = (&meter.gauges[class.index()], &self.cursors.all[class.index()]);
         let used = match gauge.supply.get() {
             0 if !self.is_parked(class) => 1,
@@ -152,7 +155,8 @@ impl SmallHeap {
 
     /// Sends each unmetered class's next allocation to the slow path. With `afresh` that goes for
     /// every class, and the choices made so far are forgotten.
-    pub fn interrupt_cursors(&self, meter: &Meter, afresh: bool) {
+    pub fn interrupt_cursors(&'static self, meter: &Meter, afresh: bool) {
+        let Some(_use) = self.custody.wait_for(&self.cursors.latch) else { return };
         for (index, gauge) in meter.gauges.iter().enumerate() {
             if afresh {
                 gauge.supply.set(0);

@@ -5,7 +5,7 @@
 //!
 //! | State | Slots are taken by | Frees by its heap's thread | Other heaps |
 //! |---|---|---|---|
-//! | Current | the cursor, with no lock | fast path | may purge pages freed remotely |
+//! | Current | the cursor, with no lock | fast path | may purge pages freed remotely, or take the cursor from a stopped thread |
 //! | Listed or Full, open | nobody | fast path | may purge or release it |
 //! | Listed or Full, sealed | nobody | reopen it, under the lock | may also take it |
 //!
@@ -22,6 +22,7 @@ mod refill;
 mod remote;
 mod settle;
 pub mod slab;
+mod sleeper;
 mod survey;
 
 pub use cursor::{Cursors, NO_CURSORS, SizeClass};

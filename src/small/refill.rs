@@ -6,6 +6,7 @@ use super::slab::{Slab, State};
 use super::survey::count_free;
 use super::{central, nursery};
 use crate::pages::chunk::{GRANULE, granule_of};
+use crate::pages::custody::Guarded;
 use crate::pages::lookup::View;
 use crate::pages::residence::{Claim, UNIT, Word, bit_run, bytes_of};
 use crate::pages::{page_heap, policy};
@@ -21,6 +22,7 @@ impl SmallHeap {
     /// Moves an exhausted cursor on within its slab, with no lock, and takes a block there.
     #[inline(always)]
     pub fn advance(&self, class: SizeClass) -> Option<usize> {
+        let _use = self.cursors.latch.try_use()?;
         let slab = Slab(self.classes[class.index()].current.get()?);
         let at = core::ptr::from_ref(self.cursors.all[class.index()].word.get()) as usize;
         if !self.point(class, slab, at.wrapping_sub(slab.local.get()) / 8) {
@@ -172,7 +174,7 @@ impl Locked {
         let (chunk, range) = page_heap::take(1, class.slabs.get() >= DENSE_SLABS)?;
         let span = chunk.span(granule_of(range.start));
         span.extent.set(0);
-        self.holdings.adopt(span);
+        self.holdings().adopt(span);
         Some(Slab(span))
     }
 
@@ -205,7 +207,7 @@ impl Locked {
         }
         slab.page_word().claim(pages, &mut claim);
         slab.used_pages.update(|used| used | pages as u16);
-        self.holdings.ledger.claim(claim);
+        self.holdings().claimed(claim);
         // Fresh pages at the end of a full slab are about to be written.
         let run = bit_run(pages.trailing_zeros() as usize, claim.total / UNIT);
         let is_dense = self.classes[slab.class().index()].slabs.get() > DENSE_SLABS + 1;

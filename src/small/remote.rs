@@ -96,5 +96,8 @@ fn notify(slab: Slab, count: u16) {
         && let Some(heap) = SmallHeap::lock_home_of(slab)
     {
         heap.settle(slab, Look::Quick);
+        if heap.has_cursors_to_spare() && heap.is_time_to_drop_cursors() {
+            heap.take_cursors();
+        }
     }
 }

@@ -8,6 +8,7 @@ use super::heap::{Locked, SmallHeap};
 use super::nursery;
 use super::slab::{Slab, Slot, State};
 use super::survey::{Depth, Survey, count_free, survey};
+use crate::pages::custody::Guarded;
 use crate::pages::policy;
 use crate::pages::residence::{UNIT, bytes_of};
 use crate::sys::clock;
@@ -50,8 +51,8 @@ impl SmallHeap {
         } else {
             heap.settle(slab, Look::ByOwner);
         }
-        if heap.freed_since_drop() >= DROP_CURSORS_BYTES {
-            heap.consider_dropping_cursors();
+        if heap.is_time_to_drop_cursors() {
+            heap.drop_cursors(true);
         }
         true
     }
@@ -102,28 +103,32 @@ impl Locked {
         if class.slabs.get() == 0 {
             class.heat.set(0);
         }
-        self.holdings.ledger.report();
+        self.holdings().ledger.report();
     }
 
     pub(super) fn note_live(&self, slab: Slab, live: usize) {
         let before = usize::from(slab.live.get()) * slab.size();
         self.net_freed.update(|net| (net + before).saturating_sub(live * slab.size()));
         self.net_when_dropped.update(|least| least.min(self.net_freed.get()));
+        self.holdings().ledger.note_live((live * slab.size()) as isize - before as isize);
         slab.live.set(live as u16);
     }
 
-    fn freed_since_drop(&self) -> usize {
-        self.net_freed.get() - self.net_when_dropped.get()
-    }
-
-    #[cold]
-    fn consider_dropping_cursors(&self) {
+    /// Whether so much has been freed that the heap's thread may be done, and go to sleep.
+    #[inline]
+    pub(super) fn is_time_to_drop_cursors(&self) -> bool {
+        let freed = self.net_freed.get() - self.net_when_dropped.get();
+        if freed < DROP_CURSORS_BYTES {
+            return false;
+        }
         let now = clock::now();
         let again = now.saturating_sub(self.dropped_at.get()) < WINDOW_MILLISECONDS;
-        if !again || self.freed_since_drop() >= DROP_CURSORS_AGAIN_BYTES {
+        let is_due = !again || freed >= DROP_CURSORS_AGAIN_BYTES;
+        if is_due {
             self.dropped_at.set(now);
-            self.drop_cursors(true);
+            self.net_when_dropped.set(self.net_freed.get());
         }
+        is_due
     }
 
     /// Needs the owner's rights. Slabs of a single page may `keep_little`.
@@ -151,18 +156,15 @@ impl Locked {
     }
 
     /// Takes the cursor off its slab.
-    fn leave(&self, slab: Slab) {
+    pub(super) fn leave(&self, slab: Slab) {
         let index = slab.class().index();
         self.pause_meter(slab.class());
         self.cursors.all[index].clear();
         self.classes[index].current.set(None);
         self.active.update(|active| active & !(1 << index));
         slab.set_state(State::Full);
-        // Blocks that their allocator does not free are handed off, and the slab may follow them.
         if slab.countdown.get() != slab.armed.get().into() {
             slab.freed_locally.set(true);
-        } else if !slab.freed_locally.get() && !slab.is_cell.get() {
-            slab.owner.set(0);
         }
     }
 
@@ -170,6 +172,10 @@ impl Locked {
     /// `before` is from before they were counted.
     pub(super) fn retire_exhausted(&self, slab: Slab, before: Reading) {
         self.leave(slab);
+        // Blocks that their allocator does not free are handed off, and the slab may follow them.
+        if !slab.freed_locally.get() && !slab.is_cell.get() {
+            slab.owner.set(0);
+        }
         // Frees are more spread out in time when others make them, so more are awaited.
         let share = if slab.is_sealed() { 4 } else { 8 };
         if !arm(slab, slab.slot_count() / share, before)
@@ -200,8 +206,7 @@ impl Locked {
             let before = slab.awaited().read();
             let is_current = slab.state() == State::Current;
             if is_current && self.abandoned.get() {
-                self.leave(slab);
-                continue;
+                return self.drop_cursor(slab);
             }
             let found = if is_current {
                 // Slots that the cursor has yet to hand out will never be freed, so look sooner.
@@ -221,7 +226,7 @@ impl Locked {
             if found.free_pages != 0 {
                 slab.used_pages.update(|used| used & !found.free_pages);
                 slab.page_word().retire(found.free_pages.into());
-                self.holdings.retired(slab.0, bytes_of(found.free_pages.into()));
+                self.holdings().retired(slab.0, bytes_of(found.free_pages.into()));
             }
             if !is_current {
                 self.note_live(slab, found.live);
@@ -271,7 +276,7 @@ impl Locked {
             self.spares.push_front(slab.0);
             self.spare_count.update(|count| count + 1);
         } else {
-            self.holdings.give_back(slab.0);
+            self.holdings().give_back(slab.0);
         }
     }
 
@@ -297,7 +302,7 @@ impl Locked {
     pub(super) fn give_up_spares(&self) {
         for spare in self.spares.iter() {
             self.spares.remove(spare);
-            self.holdings.give_back(spare);
+            self.holdings().give_back(spare);
         }
         self.spare_count.set(0);
     }

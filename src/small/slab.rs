@@ -232,6 +232,10 @@ impl Slab {
     /// Undoes the latest allocation from `local`, one of this slab's words, which was then `before`.
     #[inline(always)]
     pub(super) fn try_restore(self, local: &'static AtomicU64, before: u64) -> bool {
+        // An empty word may be the stand-in for an exhausted cursor, which has no twin.
+        if before & before.wrapping_sub(1) == 0 {
+            return false;
+        }
         let twin = self.remote.get() + (local.as_ptr() as usize - self.local.get());
         // SAFETY: the same word of the remote bitmap.
         let word = Word { local, remote: unsafe { &*(twin as *const AtomicU64) } };

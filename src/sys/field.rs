@@ -79,6 +79,12 @@ impl<T: Plain> Field<T> {
     }
 }
 
+impl Field<usize> {
+    pub const fn at(value: usize) -> Self {
+        Self(AtomicUsize::new(value))
+    }
+}
+
 /// An optional reference to other metadata. Setting it publishes what it refers to.
 #[repr(transparent)]
 pub struct Link<T>(AtomicPtr<T>);

@@ -8,6 +8,7 @@ pub mod elf;
 #[cfg(any(test, fuzzing))]
 pub mod fake;
 pub mod field;
+pub(crate) mod latch;
 pub mod lock;
 pub mod os;
 pub mod report;
