@@ -55,19 +55,29 @@ impl Launch {
 
     /// Warns on stderr if the preload cannot take effect, and returns the reason.
     pub fn warn_if_ineffective(&self) -> Result<Option<Obstacle>> {
-        let path = self.library.locate()?;
-        let library = Module::read(&path, &path).with_context(|| format!("cannot use {path:?}"))?;
+        let library = self.read_library()?;
+        let path = &library.path;
         ensure!(library.is_ours() && library.exports_malloc, "{path:?} is not libtidemalloc.so");
+        Ok(self.warn_about_preloading(&library))
+    }
+
+    pub fn read_library(&self) -> Result<Module> {
+        let path = self.library.locate()?;
+        Module::read(&path, &path).with_context(|| format!("cannot use {path:?}"))
+    }
+
+    /// The same warning, for any `library`.
+    pub fn warn_about_preloading(&self, library: &Module) -> Option<Obstacle> {
         // What cannot be examined is left to `exec`, which runs it or says why not.
-        let Ok(program) = Program::find(self.program()) else { return Ok(None) };
-        let obstacle = Obstacle::to_preloading(&program, &library);
+        let program = Program::find(self.program()).ok()?;
+        let obstacle = Obstacle::to_preloading(&program, library);
         if let Some(obstacle) = &obstacle {
             let (path, remedy) = (&program.executable.path, obstacle.remedy());
             eprintln!(
                 "tidemalloc: warning: {path:?} will not run on tidemalloc: {obstacle}. What to do: {remedy}"
             );
         }
-        Ok(obstacle)
+        obstacle
     }
 
     /// Explains a failed `exec` or `spawn`.

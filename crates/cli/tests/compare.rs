@@ -88,6 +88,7 @@ fn each_obstacle_is_named() {
     scene.build("standalone", "int main(void) { return 0; }", "-static");
     for (arguments, code, message) in [
         (&["./standalone"][..], 1, "static"),
+        (&["./standalone"], 1, "will not run on tidemalloc"),
         (&["sh", "-c", "echo no such table >&2; exit 3"], 1, "(exit status: 3): \"no such table\""),
         (&["./absent"], 127, "cannot run"),
         (&["--peer", "absent.so", "ls"], 2, "bad --peer \"absent.so\""),

@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::launch::Launch;
-use crate::records::{Detail, Exports, LeakOptions, Report, Session};
+use crate::records::{Extras, Session};
 
 /// Stop a program at its first overflow, use after free, or wrong free
 ///
@@ -30,20 +29,13 @@ pub struct Arguments {
     allow_mismatch: bool,
 
     #[command(flatten)]
-    detail: Detail,
-
-    #[command(flatten)]
     session: Session,
-
-    #[command(flatten)]
-    launch: Launch,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let report = Report::new(arguments.detail, LeakOptions::default(), Exports::default())?;
     let mode = if arguments.allow_mismatch { "allow-mismatch" } else { "on" };
     let mut variables = vec![("TIDEMALLOC_CHECK", mode.into())];
     variables.extend(arguments.guard_pages.then(|| ("TIDEMALLOC_GUARD_PAGES", "on".into())));
     variables.extend(arguments.align.map(|align| ("TIDEMALLOC_GUARD_ALIGN", align.to_string())));
-    arguments.session.run(&arguments.launch, &variables, &report)
+    arguments.session.run(&variables, Extras::default())
 }

@@ -93,6 +93,7 @@ struct Difference {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let launch = &arguments.launch;
     let allocators = choose_allocators(&arguments)?;
+    launch.warn_about_preloading(&launch.read_library()?);
     let mut outcomes = measure(launch, &allocators, arguments.runs.into())?;
     if let Err(Failure::CannotStart(_)) = outcomes[0]
         && let Err(Failure::CannotStart(cause)) = outcomes.remove(0)

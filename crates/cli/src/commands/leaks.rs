@@ -4,8 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::launch::Launch;
-use crate::records::{Detail, Exports, LeakOptions, Report, Session};
+use crate::records::{Extras, LeakOptions, Session};
 
 /// Report the blocks that a program can no longer reach when it exits
 ///
@@ -17,16 +16,9 @@ pub struct Arguments {
     leaks: LeakOptions,
 
     #[command(flatten)]
-    detail: Detail,
-
-    #[command(flatten)]
     session: Session,
-
-    #[command(flatten)]
-    launch: Launch,
 }
 
-pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let report = Report::new(arguments.detail, arguments.leaks, Exports::default())?;
-    arguments.session.run(&arguments.launch, &[("TIDEMALLOC_LEAKS", "on".into())], &report)
+pub fn run(Arguments { leaks, session }: Arguments) -> Result<ExitCode> {
+    session.run(&[("TIDEMALLOC_LEAKS", "on".into())], Extras { leaks, ..Extras::default() })
 }

@@ -1,13 +1,10 @@
 //! `tidemalloc profile`.
 
-use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use crate::launch::Launch;
-use crate::records::{Detail, Exports, LeakOptions, Report, Session};
-use crate::target::Target;
+use crate::records::{Exports, Extras, Session};
 
 /// Show who holds memory at the peak and at the end, and who allocates most
 ///
@@ -34,13 +31,7 @@ pub struct Arguments {
     exports: Exports,
 
     #[command(flatten)]
-    detail: Detail,
-
-    #[command(flatten)]
     session: Session,
-
-    #[command(flatten)]
-    launch: Launch,
 }
 
 pub fn interval(text: &str) -> Result<usize> {
@@ -49,16 +40,13 @@ pub fn interval(text: &str) -> Result<usize> {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let report = Report::new(arguments.detail, LeakOptions::default(), arguments.exports)?;
+    let extras = Extras { exports: arguments.exports, ..Extras::default() };
     if let Some(pid) = arguments.pid {
-        let mut text = Vec::new();
-        report.write(&[Target::open(pid)?.profile()?], &mut text)?;
-        arguments.session.deliver(&text, &mut io::stdout())?;
-        return Ok(ExitCode::SUCCESS);
+        return arguments.session.snapshot(pid, extras);
     }
     let mode = match arguments.interval {
         Some(interval) => interval.to_string(),
         None => if arguments.exact { "exact" } else { "on" }.into(),
     };
-    arguments.session.run(&arguments.launch, &[("TIDEMALLOC_PROFILE", mode)], &report)
+    arguments.session.run(&[("TIDEMALLOC_PROFILE", mode)], extras)
 }

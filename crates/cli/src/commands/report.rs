@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use crate::records::{Detail, Exports, LeakOptions, Record, Report};
+use crate::records::{Detail, Extras, Record, Report};
 
 /// Print the profiles, leaks and errors in records that programs have left
 ///
@@ -19,17 +19,14 @@ pub struct Arguments {
     paths: Vec<PathBuf>,
 
     #[command(flatten)]
-    exports: Exports,
-
-    #[command(flatten)]
-    leaks: LeakOptions,
+    extras: Extras,
 
     #[command(flatten)]
     detail: Detail,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let report = Report::new(arguments.detail, arguments.leaks, arguments.exports)?;
+    let report = Report::new(arguments.detail, arguments.extras)?;
     let mut records = Vec::new();
     for path in arguments.paths {
         let files = if path.is_dir() { Record::paths_in(&path)? } else { vec![path.clone()] };

@@ -44,6 +44,16 @@ pub struct LeakOptions {
     reachable: bool,
 }
 
+/// The options that only some kinds of record have a use for.
+#[derive(clap::Args, Default)]
+pub struct Extras {
+    #[command(flatten)]
+    pub exports: Exports,
+
+    #[command(flatten)]
+    pub leaks: LeakOptions,
+}
+
 /// What to make of a set of records.
 pub struct Report {
     detail: Detail,
@@ -54,7 +64,7 @@ pub struct Report {
 
 impl Report {
     /// Refuses bad options now, before a long run is wasted on them.
-    pub fn new(detail: Detail, leaks: LeakOptions, exports: Exports) -> Result<Self> {
+    pub fn new(detail: Detail, Extras { exports, leaks }: Extras) -> Result<Self> {
         exports.check()?;
         let suppressions = Suppressions::load(&leaks.suppressions)?;
         Ok(Self { detail, suppressions, reachable: leaks.reachable, exports })

@@ -12,12 +12,17 @@ use std::{mem, ptr};
 use anyhow::{Context, Result, bail, ensure};
 use tidemalloc::debug::format::flag;
 
-use super::{Record, Report, output};
+use super::{Detail, Extras, Record, Report, output};
 use crate::inspect::Obstacle;
 use crate::launch::Launch;
+use crate::target::Target;
 
+/// The arguments that `profile`, `leaks` and `check` share.
 #[derive(clap::Args)]
 pub struct Session {
+    #[command(flatten)]
+    detail: Detail,
+
     /// Write the report to this file instead of standard error
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
@@ -25,16 +30,15 @@ pub struct Session {
     /// Keep each process's record in this directory, for `tidemalloc report`
     #[arg(long, value_name = "DIRECTORY")]
     records: Option<PathBuf>,
+
+    #[command(flatten)]
+    launch: Launch,
 }
 
 impl Session {
     /// Exits with 1 on a finding, and otherwise as the program did.
-    pub fn run(
-        &self,
-        launch: &Launch,
-        variables: &[(&str, String)],
-        report: &Report,
-    ) -> Result<ExitCode> {
+    pub fn run(&self, variables: &[(&str, String)], extras: Extras) -> Result<ExitCode> {
+        let (report, launch) = (Report::new(self.detail, extras)?, &self.launch);
         self.log.as_deref().map(output::check).transpose()?;
         // These would fail to start beside the preload.
         if let Some(Obstacle::Checker(_) | Obstacle::Mismatch { .. }) =
@@ -103,8 +107,16 @@ impl Session {
         Ok(if found { ExitCode::FAILURE } else { ExitCode::from(code as u8) })
     }
 
+    /// Reports the profile of a running process instead.
+    pub fn snapshot(&self, pid: u32, extras: Extras) -> Result<ExitCode> {
+        let mut text = Vec::new();
+        Report::new(self.detail, extras)?.write(&[Target::open(pid)?.profile()?], &mut text)?;
+        self.deliver(&text, &mut io::stdout())?;
+        Ok(ExitCode::SUCCESS)
+    }
+
     /// Writes the report to the log file if there is one.
-    pub fn deliver(&self, text: &[u8], otherwise: &mut dyn Write) -> Result<()> {
+    fn deliver(&self, text: &[u8], otherwise: &mut dyn Write) -> Result<()> {
         match &self.log {
             Some(path) => output::write(path, text),
             None => Ok(otherwise.write_all(text)?),
