@@ -49,6 +49,9 @@ int main(int argc, char **argv)
     pthread_barrier_init(&step, NULL, 2);
     for (int i = 0; i < 20; i++)
         load_use_close(argv[1]);
+    struct sigaction on_fault;
+    sigaction(SIGSEGV, NULL, &on_fault);
+    CHECK(on_fault.sa_handler == SIG_DFL, "it left a signal handler behind");
     pid_t child = fork(); /* Its fork handlers must not dangle either. */
     if (child != 0)
         reap(child);

@@ -38,6 +38,18 @@ fn the_library_can_be_loaded_and_closed() {
 }
 
 #[test]
+fn a_plugins_own_copy_starts_no_diagnostics_that_would_outlive_it() {
+    require!(Glibc);
+    let program = Program::new("loader/dlopen-and-dlclose.c").linkage(Linkage::Absent).build();
+    let plugin = Program::new("loader/plugin-with-own-copy.c").linkage(Linkage::Archive);
+    let plugin = plugin.flag("-Wl,-Bsymbolic").build_plugin();
+    for option in ["STATS", "LEAKS", "GUARD_PAGES"] {
+        let run = program.run().arg(&plugin).env(format!("TIDEMALLOC_{option}"), "on");
+        assert_eq!(run.succeeds().stderr, "");
+    }
+}
+
+#[test]
 fn a_deep_bound_plugin_shares_blocks() {
     require!(Glibc);
     let plugin = Program::new("loader/deepbind-plugin.c").build_plugin();

@@ -106,7 +106,7 @@ pub fn watch_exit() {
     }
     if SETTINGS.keeps_file() || SETTINGS.tracks_all.get() || SETTINGS.stats.get() {
         // Registered this early and with no owner, it runs after the destructors of every library.
-        // SAFETY: the library is never unloaded.
+        // SAFETY: only the process's `malloc` gets here, and that is never unloaded.
         unsafe { __cxa_atexit(at_exit, ptr::null_mut(), ptr::null_mut()) };
     }
 }

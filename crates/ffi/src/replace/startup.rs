@@ -9,8 +9,10 @@ use core::ffi::c_void;
 static DECIDED: Field<bool> = Field::zero();
 static IS_MALLOC: Field<bool> = Field::zero();
 
+/// Before the constructors of whatever links the archive. If those allocated first, a plug-in's
+/// private copy would take itself for the process's `malloc`, and leave handlers behind at `dlclose`.
 #[used]
-#[unsafe(link_section = ".init_array")]
+#[unsafe(link_section = ".init_array.00100")]
 static CONSTRUCTOR: extern "C" fn() = construct;
 
 extern "C" fn construct() {
