@@ -152,7 +152,7 @@ fn diagnostics() -> Vec<Workload> {
     let row = |name, tool| python(format!("diagnostics/{name}"), "sh diagnosed.sh", tool);
     let observed = |name, tool| row(name, tool).against("diagnostics/off");
     let sampled =
-        |name, option| python(format!("sampling/{name}"), "python3 alternate.py", option).once();
+        |name, option| python(format!("sampling/{name}"), "python3 side-by-side.py", option).once();
     vec![
         row("off", "PROFILE=off"),
         observed("leaks", "LEAKS=on"),
