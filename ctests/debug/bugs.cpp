@@ -92,7 +92,7 @@ int main(int argc, char **argv)
         delete hidden<Small>(new Large); // @wrong-size
     } else if (bug == "sampled") {
         // Only an occasional block is guarded, so the bug must be met often, as in a service.
-        for (int round = 0; round < 2000000; round++) {
+        for (int round = 0; round < 8000000; round++) {
             char *stale = allocate(size);
             release(stale), peek(stale, 3);
         }

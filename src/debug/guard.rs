@@ -102,14 +102,14 @@ impl Slots {
         let length = size.next_multiple_of(page);
         let order = (length / page + 1).next_power_of_two().max(2).ilog2();
         let guard = match self.spare[order as usize].pop() {
-            Some(guard) => guard,
+            Some(guard) => open(guard - length..guard).then_some(guard)?,
             None => {
                 let slot = scratch::permanent(page << order, page)?;
-                let end = slot + (page << order);
-                close(slot..end).then_some(end - page)?
+                let guard = slot + (page << order) - page;
+                let around = [slot..guard - length, guard..guard + page];
+                around.into_iter().all(|pages| pages.is_empty() || close(pages)).then_some(guard)?
             }
         };
-        open(guard - length..guard).then_some(())?;
         self.live += 1;
         Some(((guard - size.next_multiple_of(alignment)) as *mut u8, Home::Slot { order }))
     }

@@ -10,7 +10,7 @@ use super::settings::{ALL, SETTINGS};
 use super::table::{self, Block, Home};
 use super::unwind::Lane;
 use super::{sampling, scratch, threads, tracker};
-use crate::heap::{self, Location};
+use crate::heap::{self, Location, fast};
 use crate::tuning::{QUANTUM, SMALL_MAX};
 
 /// Sampled guard pages leave larger blocks alone: those are picked often, and would lose their reuse.
@@ -165,6 +165,21 @@ fn untrack_unchecked(address: usize) -> Option<Block> {
 /// The block's user must be done with it.
 #[inline(never)]
 pub unsafe fn free(pointer: *mut u8, call: Call) {
+    // SAFETY: the caller's promise. A sample is never in a slab.
+    unsafe {
+        let is_done = !SETTINGS.tracks_all.get()
+            && (fast::hand_back(pointer)
+                || (!table::may_hold(pointer as usize) && fast::keep_medium(pointer)));
+        if !is_done {
+            free_slowly(pointer, call);
+        }
+    }
+}
+
+/// # Safety
+/// As for `free`.
+#[inline(never)]
+unsafe fn free_slowly(pointer: *mut u8, call: Call) {
     let address = pointer as usize;
     if address == 0 {
         return;
@@ -211,8 +226,32 @@ fn untracked_size(address: usize) -> Option<usize> {
 /// The block's user must give up the old pointer on success.
 #[inline(never)]
 pub unsafe fn reallocate(pointer: *mut u8, size: usize) -> *mut u8 {
+    if SETTINGS.tracks_all.get() || table::may_hold(pointer as usize) {
+        // SAFETY: the caller's promise.
+        return unsafe { reallocate_tracked(pointer, size) };
+    }
+    // The meter finds out for itself what the fast path has served.
+    let mut counts = size > SMALL_MAX;
+    let slowly = |size, alignment| {
+        counts = true;
+        sampling::before_allocation(resizing_to(size));
+        heap::allocate_aligned(size, alignment)
+    };
+    // SAFETY: the caller's promise.
+    let start = unsafe { heap::reallocate_by(pointer, size, QUANTUM, slowly) };
+    if counts { sample(start, resizing_to(size)) } else { start }
+}
+
+fn resizing_to(size: usize) -> Request {
+    Request { size, alignment: 0, zeroed: false, form: Form::Malloc }
+}
+
+/// # Safety
+/// As for `reallocate`.
+#[inline(never)]
+unsafe fn reallocate_tracked(pointer: *mut u8, size: usize) -> *mut u8 {
     let (address, tracks_all) = (pointer as usize, SETTINGS.tracks_all.get());
-    let request = Request { size, alignment: 0, zeroed: false, form: Form::Malloc };
+    let request = resizing_to(size);
     let old = table::may_hold(address).then(|| untrack_unchecked(address)).flatten();
     let Some(prefix) = old.map_or((!tracks_all).then_some(0), |old| old.unchecked_prefix()) else {
         // SAFETY: the caller's promise.

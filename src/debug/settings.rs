@@ -8,6 +8,8 @@ use crate::sys::field::Field;
 
 /// A sample takes some microseconds, so even 1 GiB a second of allocation costs under 1%.
 pub const DEFAULT_INTERVAL: usize = 1 << 20;
+/// Guarding a block also takes a page fault and two system calls, and interrupts the other threads.
+const GUARD_INTERVAL: usize = 4 << 20;
 /// The block table keeps a weight in 32 bits.
 pub const INTERVAL_LIMIT: usize = 128 << 20;
 /// In place of an interval: every block.
@@ -72,7 +74,7 @@ pub const OPTIONS: &[Setting] = &[
     Setting {
         name: "GUARD_PAGES",
         apply: |value| {
-            let extent = extent(value, ALL, ("sampled", DEFAULT_INTERVAL));
+            let extent = extent(value, ALL, ("sampled", GUARD_INTERVAL));
             extent
                 .map(|it| SETTINGS.guard.set(it))
                 .ok_or("on, off, sampled, or an interval of up to 128M")

@@ -24,7 +24,7 @@ pub use defragment::{relocate, should_move};
 pub use fork::{REPAIR_ARENAS, install_fork_handlers};
 pub use free::free;
 pub use gate::{Location, check_live, locate, usable_size};
-pub use reallocate::{reallocate, reallocate_aligned};
+pub use reallocate::{reallocate, reallocate_aligned, reallocate_by};
 pub use reclaim::{committed, set_limit, trim};
 pub use thread::thread_index;
 pub use verify::verify;

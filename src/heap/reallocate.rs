@@ -25,6 +25,21 @@ pub unsafe fn reallocate(block: *mut u8, size: usize) -> *mut u8 {
 /// As for `reallocate`.
 #[inline]
 pub unsafe fn reallocate_aligned(block: *mut u8, size: usize, alignment: usize) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    unsafe { reallocate_by(block, size, alignment, allocate_aligned) }
+}
+
+/// `reallocate_aligned`, with the function to call if the fast path has no new block.
+///
+/// # Safety
+/// As for `reallocate`.
+#[inline(always)]
+pub unsafe fn reallocate_by(
+    block: *mut u8,
+    size: usize,
+    alignment: usize,
+    mut allocate_aligned: impl FnMut(usize, usize) -> *mut u8,
+) -> *mut u8 {
     let found = gate::expect_live(block as usize, "realloc");
     let old_size = found.size();
     let in_place = match found {
