@@ -77,18 +77,12 @@ fn cut(
     let plan = if zeroed { None } else { heap.plan_huge_pages(source, range.clone(), idle) };
     let (block, claim) = heap.carve(source, range);
     if !tenant.remember(offer, block, request, idle == length) {
-        charge(claim);
+        LEDGER.claim(claim);
     }
     if let Some(plan) = plan {
         plan.carry_out(heap, block);
     }
     Some((block, stale))
-}
-
-/// Counts the pages of a new block as used.
-pub(super) fn charge(claim: Claim) {
-    // These pages are cheap to purge and to fault, so they argue less for a higher peak.
-    LEDGER.claim(Claim { refaulted: claim.refaulted / 4, ..claim });
 }
 
 impl LargeHeap {

@@ -1,6 +1,5 @@
 //! `realloc` of a large block to another large size, without copying much.
 
-use super::allocate::charge;
 use super::extent::{Extent, State};
 use super::heap::{HEAP, LEDGER, Locked};
 use super::map;
@@ -31,7 +30,7 @@ pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
         let wanted = if policy::exceeds_limit(roomy - length + HUGE_PAGE) { needed } else { roomy };
         if let Some(home) = heap.find_vacant_region(block, wanted) {
             let (moved, claim) = heap.carve(home, home.start.get()..home.start.get() + wanted);
-            charge(claim);
+            LEDGER.claim(claim);
             moved.requested.set(size);
             heap.set_growing(moved, true);
             drop(heap);
