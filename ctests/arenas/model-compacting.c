@@ -47,7 +47,7 @@ static void release(size_t index)
             unpin(&pins[i]);
     tide_compacting_free(heap, handle);
     if (below(2))
-        allocate(); /* It takes the same slot. */
+        allocate(); /* It may take the same place. */
     CHECK(!tide_compacting_pin(heap, handle) && errno == ESTALE, "a freed handle is live");
 }
 

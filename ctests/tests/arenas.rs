@@ -67,6 +67,14 @@ fn compaction_brings_a_half_empty_heap_to_within_a_tenth_of_its_live_bytes() {
 }
 
 #[test]
+fn handles_cost_little_and_stay_stale() {
+    require!(Native);
+    Program::new("arenas/handles.c")
+        .build()
+        .succeeds_with_each(["small", "churn", "limit", "vast"]);
+}
+
+#[test]
 fn threads_share_a_pool() {
     Program::new("arenas/threads.c").build().run().arg("stay").succeeds();
 }
