@@ -29,11 +29,13 @@ SECTIONS {
     .data.rare : {
         *(.data.*5debug7scratch* .bss.*5debug7scratch* .data.*5debug7tracker* .bss.*5debug5guard*)
         *(.bss.*5debug6unwind* .bss.*5debug7threads* .bss.*6arenas* .bss.*8accounts*)
+        *(.bss.*5debug[4-8][clrt]* .bss.*5debug8sampling* .bss.*9DIRECTORY* .data.*5debug7threads*)
+        *(.bss.*4heap5sweep* .bss.*7reclaim5ROVER* .bss.*8framehop* .bss.*3api4info*)
         *(.data.*10tidemalloc5large* .bss.*10tidemalloc5large* .bss.*NO_REMOTE_FREES*)
     }
     /* Zeros are in the file too, since the loader would make another mapping for them. */
     .data.usual ALIGN(4096) : {
-        *(.data .data.rel.local .data.[!r]*)
         *(SORT_BY_ALIGNMENT(.bss*))
+        *(.data .data.rel.local .data.[!r]*)
     }
 } INSERT AFTER .data;
