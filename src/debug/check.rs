@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 use alloc::format;
 use alloc::string::String;
-use core::{fmt, slice};
+use core::{fmt, ptr, slice};
 
 use super::format::{Error, Kind};
 use super::record::StackId;
@@ -51,7 +51,8 @@ impl Quarantine {
     /// The oldest block if the quarantine is too full. The newest stays, however large.
     fn pop_excess(&mut self, table: &Table) -> Option<Block> {
         (self.cost > SETTINGS.quarantine() && self.entries.len() > 1).then_some(())?;
-        // By now these have long left the cache.
+        // By now these have long left the cache, and so has the queue itself.
+        self.entries.get(64).inspect(|&entry| table::prefetch_line(ptr::from_ref(entry) as usize));
         self.entries.get(16).inspect(|&&soon| table::prefetch(soon >> 8, soon % 256 * QUANTUM));
         let block = table.get(self.entries.pop_front()? >> 8)?;
         self.cost -= Self::cost(&block);
@@ -126,6 +127,19 @@ impl Block {
         }
     }
 
+    /// The usual answer of `damage`, sooner.
+    #[inline(always)]
+    fn is_plainly_intact(&self) -> bool {
+        // SAFETY: a block of the heap and its guards are mapped while it is in the table.
+        let holds = |start: usize, length, pattern| unsafe {
+            is_all(slice::from_raw_parts(start as *const u8, length), pattern)
+        };
+        matches!(self.home, Home::Heap { .. })
+            && holds(self.address - GUARD_LENGTH, GUARD_LENGTH, GUARD_BYTE)
+            && holds(self.end(), GUARD_LENGTH, GUARD_BYTE)
+            && (self.freed.is_none() || holds(self.address, self.size.min(FILL_LIMIT), FREED_BYTE))
+    }
+
     /// What has been written that should not have been, and where.
     fn damage(&self) -> Option<(&'static str, usize)> {
         let first_change = |start: usize, length: usize, pattern: u8| {
@@ -178,10 +192,18 @@ impl Tracker {
         self.fail(message, Error { detected: detected.0, allocated, freed, thread: 0 })
     }
 
+    #[inline(always)]
     fn verify(&mut self, block: &Block, detected: StackId) {
+        if !block.is_plainly_intact() {
+            self.look_for_damage(*block, detected);
+        }
+    }
+
+    #[inline(never)]
+    fn look_for_damage(&mut self, block: Block, detected: StackId) {
         if let Some((kind, address)) = block.damage() {
             self.fail_on(
-                block,
+                &block,
                 detected,
                 format_args!("{kind}: write at {}", block.place(address)),
             );
@@ -196,11 +218,21 @@ impl Tracker {
     }
 
     /// Fails unless `call` may free `block`.
+    #[inline(always)]
     pub fn verify_free(&mut self, block: &Block, call: Call, stack: StackId) {
+        let is_told_right = call.size().is_none_or(|claimed| claimed == block.size);
+        if block.freed.is_some() || call.form() != block.form || !is_told_right {
+            self.judge_free(*block, call, stack);
+        }
+        self.verify(block, stack);
+    }
+
+    #[cold]
+    fn judge_free(&mut self, block: Block, call: Call, stack: StackId) {
         let (name, size, address) = (call.name(), block.size, block.address);
         let mut fail = |kind: &str, detail: fmt::Arguments| {
             self.fail_on(
-                block,
+                &block,
                 stack,
                 format_args!("{kind}: {name} of a {size}-byte block at {address:#x}{detail}"),
             )
@@ -216,7 +248,6 @@ impl Tracker {
                 fail("wrong size", format_args!(" was told {claimed} bytes"));
             }
         }
-        self.verify(block, stack);
     }
 
     /// Reports a `call` on an address at which no block starts.
@@ -263,7 +294,7 @@ impl Tracker {
                 (block.address as *mut u8).write_bytes(FREED_BYTE, block.size.min(FILL_LIMIT))
             };
         }
-        self.table.set(&Block { freed: Some(stack), ..*block });
+        self.table.mark_freed(block, stack);
         if let Home::Slot { .. } = block.home {
             self.slots.close(block);
         }

@@ -43,6 +43,10 @@ fn switch_on() {
     } else {
         SETTINGS.profiling.set(profile);
     }
+    if SETTINGS.check.get() {
+        // Every page that is reused gets filled, so each purge would soon be paid for in faults.
+        options::PURGE_OFF.set(true);
+    }
     SETTINGS.on.set(true);
     if SETTINGS.leaks.get() {
         threads::watch_exits();

@@ -128,7 +128,7 @@ fn allocate_tracked(caller: &Start, request: Request, weight: u64, wants_slot: b
 #[inline(never)]
 fn track(caller: &Start, start: *mut u8, home: Home, request: Request, weight: u64) -> *mut u8 {
     let block = Block::new(start, home, request, weight);
-    table::prefetch(block.address, 0);
+    table::prefetch_entry(block.address);
     if block.is_checked() {
         block.prepare(SETTINGS.check.get() && !request.zeroed);
     }

@@ -57,7 +57,7 @@ const SAMPLED: u64 = 2;
 const COUNTED: u64 = 3;
 
 impl Cell {
-    #[inline]
+    #[inline(always)]
     fn write(&self, block: &Block) {
         let home = match block.home {
             Home::Heap { prefix } => (prefix | 1).ilog2(),
@@ -116,7 +116,7 @@ fn child<T>(link: &AtomicPtr<T>, create: bool) -> Option<&'static T> {
     unsafe { node.as_ref() }
 }
 
-#[inline]
+#[inline(always)]
 fn cell(address: usize, create: bool) -> Option<&'static Cell> {
     let root = child(&ROOT, create)?;
     let key = address >> SETTINGS.spacing();
@@ -131,21 +131,33 @@ pub fn may_hold(address: usize) -> bool {
     cell(address, false).is_some_and(|cell| cell.state.load(Relaxed) != 0)
 }
 
+#[inline(always)]
+pub fn prefetch_line(address: usize) {
+    // SAFETY: a prefetch cannot fault.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        core::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        core::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+    }
+}
+
+#[inline(always)]
+pub fn prefetch_entry(address: usize) {
+    prefetch_line(cell(address, false).map_or(0, |cell| ptr::from_ref(cell) as usize));
+}
+
 /// Starts loading the entry of the block at `address`, and its first `length` bytes and guards.
 #[inline(always)]
 pub fn prefetch(address: usize, length: usize) {
-    let entry = cell(address, false).map_or(0, |cell| ptr::from_ref(cell) as usize);
-    let lines = (0..length + 2 * GUARD_LENGTH + 63).step_by(64);
-    for line in
-        lines.map(|offset| address.wrapping_add(offset).wrapping_sub(GUARD_LENGTH)).chain([entry])
-    {
-        // SAFETY: a prefetch cannot fault.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            core::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            core::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
-        }
+    prefetch_entry(address);
+    let first = address.wrapping_sub(GUARD_LENGTH);
+    // Three lines cover most blocks, with no branch to mispredict.
+    (0..3).for_each(|line| prefetch_line(first.wrapping_add(64 * line)));
+    let mut offset = 3 * 64;
+    while offset < length + 2 * GUARD_LENGTH + 48 {
+        prefetch_line(first.wrapping_add(offset));
+        offset += 64;
     }
 }
 
@@ -168,6 +180,14 @@ impl Table {
     #[inline]
     pub fn set(&mut self, block: &Block) -> Option<()> {
         cell(block.address, true).map(|cell| cell.write(block))
+    }
+
+    #[inline(always)]
+    pub fn mark_freed(&mut self, block: &Block, stack: StackId) {
+        if let Some(cell) = cell(block.address, false) {
+            let kept = cell.state.load(Relaxed) as u32 & !(3 << 2);
+            cell.state.store(u64::from(stack.0) << 32 | u64::from(kept) | FREED << 2, Release);
+        }
     }
 
     #[inline]

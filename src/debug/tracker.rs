@@ -117,6 +117,7 @@ impl Tracker {
         counts
     }
 
+    #[inline(always)]
     pub fn insert(&mut self, block: Block) {
         if self.table.set(&block).is_none() {
             fatal(format_args!("no memory for diagnostics"));
@@ -124,6 +125,7 @@ impl Tracker {
         self.count_allocated(&block);
     }
 
+    #[inline(always)]
     fn count_allocated(&mut self, block: &Block) {
         let amount = Amount::new(block.size, block.weight);
         let counts = self.counts(block.allocated);

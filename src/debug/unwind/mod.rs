@@ -20,7 +20,7 @@ use super::record::{Record, StackId};
 use super::registers::Start;
 use super::scratch;
 use super::settings::SETTINGS;
-use crate::sys::lock::Lock;
+use crate::sys::lock::{Lock, is_alone};
 use sites::{Owner, Sites};
 use step::{Place, Reader, Witness};
 use trail::{Trail, Visit};
@@ -83,7 +83,8 @@ fn pool() -> &'static [Seat] {
 pub fn with_walk<R>(start: &Start, lane: Lane, consume: impl FnOnce(&mut Walker) -> R) -> R {
     // Starting at the processor's number keeps a walker in that processor's cache.
     // SAFETY: `sched_getcpu` has no preconditions.
-    let home = unsafe { libc::sched_getcpu() }.max(0) as usize * 2 + lane as usize;
+    let processor = if is_alone() { 0 } else { unsafe { libc::sched_getcpu() }.max(0) };
+    let home = processor as usize * 2 + lane as usize;
     let pool = pool();
     let mut seat = (home..home + pool.len()).find_map(|index| pool[index % SEATS].0.try_lock());
     let mut spare = None;
