@@ -3,17 +3,26 @@
 //! Their words lie in a page that the kernel zeroes in the child, so `fork` takes no lock and needs
 //! no handler. In return, what they protect must be usable, or be rebuilt, whichever store a
 //! vanished holder made last. The order is tracker, then the heap's locks or scratch.
+//!
+//! Many programs call `exit` from a signal handler. A holder that it interrupted has then vanished
+//! as in a fork, and waiting for it would hang. So each thread notes where it is.
 
-use core::cell::UnsafeCell;
+use core::cell::{Cell, UnsafeCell};
 use core::ops::{Deref, DerefMut};
 use core::ptr;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{AcqRel, Acquire};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicU32, compiler_fence};
 
 use super::kernel;
 use crate::sys::field::Field;
 use crate::sys::lock::{self, Lock};
-use crate::sys::os;
+use crate::sys::{os, tls};
+
+/// A thread's note, unless it is outside: it is taking or opening the lock, or it holds it.
+const IN_DOORWAY: u8 = 1;
+const INSIDE: u8 = 2;
+/// The doorway is a few instructions long, but a thread may be preempted there.
+const DOORWAY_MILLISECONDS: u32 = 500;
 
 /// Which word of the page a lock uses.
 #[derive(Clone, Copy)]
@@ -25,6 +34,8 @@ pub enum Name {
 #[repr(align(64))]
 struct Word {
     lock: Lock,
+    /// Its holder is past the doorway.
+    is_occupied: Field<bool>,
     held_before: Field<bool>,
 }
 
@@ -64,6 +75,30 @@ fn map_page() -> *mut Page {
     new as *mut Page
 }
 
+impl Word {
+    /// For a handler that has interrupted its thread in the doorway. A lock that stays shut with
+    /// nobody inside is that thread's own.
+    #[cold]
+    fn lock_unless_own(&self) -> Option<lock::Guard<'_>> {
+        let mut vacant = 0;
+        while vacant < DOORWAY_MILLISECONDS {
+            if let Some(held) = self.lock.try_lock() {
+                return Some(held);
+            }
+            vacant = if self.is_occupied.get() { 0 } else { vacant + 1 };
+            os::wait(&AtomicU32::new(0), 0, 1);
+        }
+        None
+    }
+}
+
+#[inline(always)]
+fn write_note(note: &Cell<u8>, place: u8) {
+    compiler_fence(SeqCst);
+    note.set(place);
+    compiler_fence(SeqCst);
+}
+
 pub struct ForkLock<T> {
     name: Name,
     value: UnsafeCell<T>,
@@ -80,22 +115,45 @@ impl<T> ForkLock<T> {
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
         let word = &page()[self.name as usize];
-        // Many programs call `exit` from a signal handler. The holder that it interrupted has
-        // then vanished as in a fork, and waiting for it would hang.
-        let wait = || (!word.lock.is_held_by_caller()).then(|| word.lock.lock());
-        let held = word.lock.try_lock().or_else(wait);
+        let note = &tls::block().diagnostic_locks[self.name as usize];
+        let outer_note = note.get();
+        let held = match outer_note {
+            INSIDE => None,
+            IN_DOORWAY => word.lock_unless_own(),
+            _ => {
+                write_note(note, IN_DOORWAY);
+                Some(word.lock.lock())
+            }
+        };
+        word.is_occupied.set(true);
+        write_note(note, INSIDE);
         let first_in_process = !word.held_before.get();
         word.held_before.set(true);
-        Guard { lock: self, _held: held, first_in_process }
+        Guard { lock: self, word, held, note, outer_note, first_in_process }
     }
 }
 
 pub struct Guard<'a, T> {
     lock: &'a ForkLock<T>,
     /// None if an outer guard of this thread will open it.
-    _held: Option<lock::Guard<'static>>,
+    held: Option<lock::Guard<'static>>,
+    word: &'static Word,
+    note: &'static Cell<u8>,
+    outer_note: u8,
     /// Nobody has held the lock since this process began, by `exec` or by `fork`.
     pub first_in_process: bool,
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(held) = self.held.take() {
+            write_note(self.note, IN_DOORWAY);
+            self.word.is_occupied.set(false);
+            drop(held);
+            write_note(self.note, self.outer_note);
+        }
+    }
 }
 
 impl<T> Deref for Guard<'_, T> {

@@ -1,12 +1,13 @@
 //! A spin lock whose waiters soon sleep, and which a forked child can take over.
 
 use super::counters::{self, Event};
-use super::field::Link;
+use super::field::{Field, Link};
 use super::{os, tls};
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, compiler_fence};
+use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 /// Attempts before sleeping: a few microseconds, longer than any section without a system call.
 const SPINS: u32 = 200;
@@ -39,21 +40,23 @@ pub fn is_alone() -> bool {
 
 /// All-zero bytes are an open lock.
 pub struct Lock<T = ()> {
+    mutex: SpinMutex<()>,
     /// 1 if a thread may be asleep on this word.
     sleepers: AtomicU32,
-    /// The thread that holds it, or 0. Taking and naming are one step, which no signal can split.
-    holder: AtomicUsize,
+    /// The thread that may be changing the data, or 0 if the data is consistent.
+    holder: Field<usize>,
     data: UnsafeCell<T>,
 }
 
-// SAFETY: the lock gives one thread at a time access to the data.
+// SAFETY: the mutex gives one thread at a time access to the data.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
     pub const fn new(data: T) -> Self {
         Self {
+            mutex: SpinMutex::new(()),
             sleepers: AtomicU32::new(0),
-            holder: AtomicUsize::new(0),
+            holder: Field::zero(),
             data: UnsafeCell::new(data),
         }
     }
@@ -64,13 +67,12 @@ impl<T> Lock<T> {
             run_fork_hook();
         }
         if !is_alone() {
-            self.holder.compare_exchange(0, tls::thread_identity(), Acquire, Relaxed).ok()?;
-        } else if self.holder.load(Relaxed) == 0 {
-            self.holder.store(tls::thread_identity(), Relaxed);
-        } else {
+            SpinMutexGuard::leak(self.mutex.try_lock()?);
+        } else if self.holder.get() != 0 {
             return None;
         }
         counters::count(Event::Lock);
+        self.holder.set(tls::thread_identity());
         // A fork sees another thread's stores in program order, so the name must come first.
         compiler_fence(SeqCst);
         Some(Guard(self))
@@ -79,10 +81,6 @@ impl<T> Lock<T> {
     #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
         self.try_lock().unwrap_or_else(|| self.wait())
-    }
-
-    pub fn is_held_by_caller(&self) -> bool {
-        self.holder.load(Relaxed) == tls::thread_identity()
     }
 
     /// `lock`, for a lock that all threads share.
@@ -96,7 +94,7 @@ impl<T> Lock<T> {
     fn wait(&self) -> Guard<'_, T> {
         for _ in 0..SPINS {
             core::hint::spin_loop();
-            if self.holder.load(Relaxed) == 0
+            if !self.mutex.is_locked()
                 && let Some(guard) = self.try_lock()
             {
                 return guard;
@@ -127,14 +125,16 @@ impl<T> Lock<T> {
     /// # Safety
     /// This must be a forked child in which no other thread has got past the hook in [`FORKS`].
     pub unsafe fn recover(&self, repair: impl FnOnce(&mut T)) {
-        let holder = self.holder.load(Relaxed);
+        let holder = self.holder.get();
         // A thread started since the fork may have a vanished one's stack, and so its identity.
         let is_own = holder == tls::thread_identity() && tls::block().forks.get() != 0;
-        if holder == 0 || is_own {
+        if !self.mutex.is_locked() || is_own {
             return;
         }
-        // SAFETY: the holder is gone, and other threads wait in the hook.
-        repair(unsafe { &mut *self.data.get() });
+        if holder != 0 {
+            // SAFETY: the holder is gone, and other threads wait in the hook.
+            repair(unsafe { &mut *self.data.get() });
+        }
         drop(Guard(self));
     }
 }
@@ -153,7 +153,10 @@ impl<T> Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.0.holder.store(0, Release);
+        compiler_fence(SeqCst);
+        self.0.holder.set(0);
+        // SAFETY: this guard stands for the one that `try_lock` leaked, or there is no other thread.
+        unsafe { self.0.mutex.force_unlock() };
         // Without a fence this can miss a waiter that arrives right now, whose sleep then times
         // out. That is rare, and spares every unlock an atomic exchange.
         compiler_fence(SeqCst);
@@ -187,7 +190,7 @@ mod tests {
 
     #[test]
     fn zero_bytes_are_an_open_lock() {
-        // SAFETY: the claim under test; the type holds only integers.
+        // SAFETY: the claim under test; the type holds only integers and a flag.
         let lock: Lock = unsafe { core::mem::zeroed() };
         let guard = lock.try_lock();
         assert!(guard.is_some() && lock.try_lock().is_none());

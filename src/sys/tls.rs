@@ -15,7 +15,9 @@ pub struct Block {
     pub heap: Cell<usize>,
     pub state: Cell<usize>,
     /// The calls of `fork` that this thread is in.
-    pub forks: Cell<usize>,
+    pub forks: Cell<u32>,
+    /// Where it is in relation to each of the diagnostics' locks.
+    pub diagnostic_locks: [Cell<u8>; 2],
 }
 
 /// Defines the thread block, whose `fast` word starts as the address of the static `$initial`.
