@@ -27,7 +27,7 @@ pub const SPLIT_WASTE_KIB: u8 = 96;
 /// A class with this many slabs is expected to fill the next one.
 pub const DENSE_SLABS: u32 = 1;
 /// Such classes share this in slots offered to their cursors at a time, which nobody can purge while
-/// the thread sleeps. Each gets at least the second figure, and a share of what it already holds.
+/// the thread runs. Each gets at least the second figure, and a share of what it already holds.
 pub const OFFER_BYTES: usize = 384 * KIB;
 pub const LEAST_OFFER_BYTES: usize = 8 * KIB;
 pub const OFFER_DIVISOR: usize = 256;
@@ -115,8 +115,10 @@ pub const SLACK_PRICE: usize = 4;
 pub const SLACK_DIVISOR: usize = 8;
 pub const LEAST_SLACK_LIMIT: usize = 128 * KIB;
 pub const SLACK_FALL: usize = 256 * KIB;
-/// Pages that become idle in runs up to this long are scraps, which cost the most to purge. None
-/// waits once only this share of what was built is left, well above one survivor in twenty.
+/// No idle page waits for a teardown once only this share of what was built is left.
+pub const DIP_DIVISOR: usize = 3;
+/// Pages that become idle in runs up to this long are scraps, which cost the most to purge. They wait
+/// until this share is left, which is well above one survivor in twenty.
 pub const SCRAP_BYTES: usize = 16 * KIB;
 pub const TEARDOWN_DIVISOR: usize = 8;
 /// A heap reports to the shared totals once it is this far from its last report. The distance

@@ -11,7 +11,7 @@ SECTIONS {
         *(.text.*7replace7startup* .text.*3api7startup* .text.*7options4load*)
         *(.text.*12deep_binding[5-7][asv]*)
         *(.text.malloc .text.free .text.calloc .text.realloc .text.__libc_* .text._Z[nd][wal]*)
-        *(.text.*7replace6malloc* .text.*3api1c3new*)
+        *(.text.*7replace6malloc* .text.*3api5front* .text.*3api1c3new*)
         *(.text.*4heap8allocate* .text.*4heap4free* .text.*4heap6thread* .text.*4heap8registry*)
         *(.text.*5pages6source* .text.*9page_heap4take* .text.*8PageHeap5offer* .text.*5pages8metadata*)
         *(.text.*5pages6ledger* .text.*5pages6policy* .text.*8holdings10idle_bytes*)

@@ -30,23 +30,6 @@ fn refuse(error: c_int) -> *mut c_void {
     null_mut()
 }
 
-/// A cached medium block. It comes before `malloc`, so that it needs no stack frame.
-#[inline(always)]
-pub fn try_reuse(size: usize) -> Option<*mut c_void> {
-    (!debug::is_on()).then(|| heap::fast::reuse_medium(size))?.map(|block| block.as_ptr().cast())
-}
-
-/// Caches a medium block or frees another thread's small one, likewise before `free`.
-///
-/// # Safety
-/// The block's user must be done with it.
-#[inline(always)]
-pub unsafe fn try_keep(block: *mut c_void) -> bool {
-    // SAFETY: the caller's promise.
-    !debug::is_on()
-        && unsafe { heap::fast::keep_medium(block.cast()) || heap::fast::hand_back(block.cast()) }
-}
-
 #[inline]
 pub fn malloc(size: usize) -> *mut c_void {
     if debug::is_on() {

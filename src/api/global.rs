@@ -1,6 +1,8 @@
 //! The Rust interface.
 
+use super::front;
 use crate::heap::{self, fast};
+use crate::tuning::QUANTUM;
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::NonNull;
 
@@ -18,10 +20,10 @@ use core::ptr::NonNull;
 pub struct TideMalloc;
 
 #[inline(never)]
-fn allocate_slowly(layout: Layout) -> *mut u8 {
+fn allocate_slowly(size: usize, alignment: usize) -> *mut u8 {
     // Naming these keeps the linker from leaving them out.
     core::hint::black_box([&super::startup::CONSTRUCTOR, &super::startup::DESTRUCTOR]);
-    heap::allocate_aligned(layout.size(), layout.align())
+    heap::allocate_aligned(size, alignment)
 }
 
 /// # Safety
@@ -36,26 +38,37 @@ unsafe fn free_slowly(block: *mut u8) {
 unsafe impl GlobalAlloc for TideMalloc {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.align() <= QUANTUM {
+            return front::allocate(layout.size(), |size| allocate_slowly(size, QUANTUM));
+        }
         fast::allocate_aligned(layout.size(), layout.align())
-            .map_or_else(|| allocate_slowly(layout), NonNull::as_ptr)
+            .map_or_else(|| allocate_slowly(layout.size(), layout.align()), NonNull::as_ptr)
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
         // SAFETY: the trait's contract.
-        unsafe {
-            if !fast::free(block) {
-                free_slowly(block);
-            }
-        }
+        unsafe { front::free(block, |block| free_slowly(block)) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        heap::allocate_aligned_zeroed(layout.size(), layout.align())
+        (layout.align() <= QUANTUM)
+            .then(|| fast::allocate_zeroed(layout.size()))
+            .flatten()
+            .map_or_else(
+                || heap::allocate_aligned_zeroed(layout.size(), layout.align()),
+                NonNull::as_ptr,
+            )
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the trait's contract.
-        unsafe { heap::reallocate_aligned(block, size, layout.align()) }
+        let slowly = || unsafe { heap::reallocate_aligned(block, size, layout.align()) };
+        // SAFETY: the trait's contract.
+        if layout.align() <= QUANTUM {
+            unsafe { front::reallocate(block, size, slowly) }
+        } else {
+            slowly()
+        }
     }
 }

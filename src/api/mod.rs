@@ -1,6 +1,7 @@
-//! The allocator's interfaces. Each entry point is a fast path, and else one slow function here.
+//! The allocator's interfaces. Each entry point is the `front`, and else one slow function here.
 
 pub mod c;
+pub mod front;
 pub mod global;
 pub mod info;
 pub mod startup;

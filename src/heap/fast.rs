@@ -1,13 +1,17 @@
 //! The fast paths: a small block from or to this thread's own slab, with no lock, no atomic
-//! read-modify-write and no call. Behind them come cached medium blocks and cross-thread frees,
-//! which need no lock or call either. Each says when it could not do the job.
+//! read-modify-write and no call. Behind them come the next word of a slab, cached medium blocks,
+//! and frees into the nursery or across threads, which need no lock either.
+//! Each says when it could not do the job.
 
+use super::reallocate::{fits_slot, with_headroom};
+use super::registry::Heap;
 use super::thread;
 use crate::medium::Cell;
 use crate::pages::chunk::GRANULE;
-use crate::pages::lookup::View;
-use crate::pages::span::Kind;
-use crate::small::{Cursors, SizeClass, Slab};
+
+use crate::pages::span::{Kind, Span};
+use crate::small::slab::CELL;
+use crate::small::{Cursors, SizeClass, Slab, nursery};
 use crate::sys::tls;
 use crate::tuning::{LARGE_MIN, QUANTUM, SMALL_MAX};
 use core::ptr::NonNull;
@@ -36,12 +40,9 @@ pub fn allocate_zeroed(size: usize) -> Option<NonNull<u8>> {
     let block = allocate(size)?;
     // SAFETY: the block is new, and its size is a multiple of 16 bytes.
     unsafe {
-        // Overlapping stores beat a call for the commonest sizes.
-        let units = size.div_ceil(16);
+        let units = size.div_ceil(QUANTUM);
         if units <= 4 {
-            for unit in [0, (units - 1) / 2, units / 2, units - 1] {
-                block.cast::<u128>().add(unit).write(0);
-            }
+            few(units).for_each(|unit| block.cast::<u128>().add(unit).write(0));
         } else {
             block.write_bytes(0, size);
         }
@@ -49,49 +50,119 @@ pub fn allocate_zeroed(size: usize) -> Option<NonNull<u8>> {
     Some(block)
 }
 
+/// A small block from further on in the current slab.
+#[inline(always)]
+pub fn advance(size: usize) -> Option<NonNull<u8>> {
+    let (heap, wanted) = (&thread::heap()?.small, SizeClass::of(size)?);
+    NonNull::new(heap.step(heap.cursors.route(wanted))? as *mut u8)
+}
+
+/// A medium block from this thread's cache.
+#[inline(always)]
+pub fn reuse_medium(size: usize) -> Option<NonNull<u8>> {
+    if !(SMALL_MAX + 1..LARGE_MIN).contains(&size) {
+        return None;
+    }
+    let address = thread::heap()?.medium.cache.take(size.div_ceil(QUANTUM), QUANTUM)?;
+    // SAFETY: no region is at address zero.
+    Some(unsafe { NonNull::new_unchecked(address as *mut u8) })
+}
+
+/// Fails with a lead if the block is in this heap's view of the arena, but in no slab of its own.
+///
 /// # Safety
 /// If `block` is a live block, its user must be done with it.
 #[inline(always)]
-pub unsafe fn free(block: *mut u8) -> bool {
+pub unsafe fn free(block: *mut u8) -> Result<(), Option<Lead>> {
     let (address, cursors) = (block as usize, cursors());
-    cursors.undo(address)
-        || cursors.table.get().get(address).map(Slab).is_some_and(|slab| {
-            // SAFETY: this thread owns the slab.
-            slab.owner.get() == cursors.identity()
-                && unsafe { slab.try_free((address % GRANULE) as u32) }
-        })
+    if cursors.undo(address) {
+        return Ok(());
+    }
+    let span = cursors.table.get().get(address).ok_or(None)?;
+    if span.owner.get() != cursors.identity() {
+        // SAFETY: `NO_CURSORS` has an empty view, so these are the start of a heap.
+        return Err(Some(Lead { span, heap: unsafe { &*(cursors.identity() as *const Heap) } }));
+    }
+    // SAFETY: this thread owns the slab.
+    unsafe { Slab(span).try_free((address % GRANULE) as u32) }.then_some(()).ok_or(None)
 }
 
-/// The next most common allocation: a medium block from this thread's cache.
-#[inline(always)]
-pub fn reuse_medium(size: usize) -> Option<NonNull<u8>> {
-    let heap = (SMALL_MAX + 1..LARGE_MIN).contains(&size).then(thread::heap)??;
-    NonNull::new(heap.medium.cache.take(size.div_ceil(QUANTUM), QUANTUM)? as *mut u8)
+/// The record of the granule that `free` was given an address in, and this thread's heap.
+#[derive(Clone, Copy)]
+pub struct Lead {
+    span: &'static Span,
+    heap: &'static Heap,
 }
 
-/// Its counterpart.
+impl Lead {
+    #[inline(always)]
+    pub fn is_medium(self) -> bool {
+        self.span.is(Kind::Region)
+    }
+
+    /// Puts a medium block in the cache.
+    ///
+    /// # Safety
+    /// `block` must be the one given to `free`, and `is_medium` must hold.
+    #[inline(always)]
+    pub unsafe fn keep_medium(self, block: *mut u8) -> bool {
+        let Some(cell) = Cell::live_at(self.span, block as usize) else { return false };
+        self.heap.medium.cache.keep(cell, block as usize)
+    }
+
+    /// Frees a block in another heap's slab, or in a nursery cell of this one.
+    ///
+    /// # Safety
+    /// `block` must be the one given to `free`.
+    #[inline(always)]
+    pub unsafe fn free_small(self, block: *mut u8) -> bool {
+        let (address, own) = (block as usize, self.heap.small.identity());
+        if self.span.is(Kind::Slab) {
+            let slab = Slab(self.span);
+            let Some(slot) = slab.slot_at(address % GRANULE) else { return false };
+            slab.slab_home.get() != own && self.heap.outbox.try_free(slab, slot)
+        } else if self.span.is(Kind::Nursery) {
+            let cell = nursery::cell_at(self.span, address);
+            // SAFETY: this thread owns the cell.
+            cell.owner.get() == own && unsafe { cell.try_free((address % CELL) as u32) }
+        } else {
+            false
+        }
+    }
+}
+
+/// Resizes a small block of this thread's own slab to another small `size`. A block that has moved
+/// is still live, and the caller frees it.
 ///
 /// # Safety
-/// As for `free`.
+/// If `block` is a live block, nobody may be writing to it.
 #[inline(always)]
-pub unsafe fn keep_medium(block: *mut u8) -> bool {
-    let address = block as usize;
-    let region = View::current().get(address).filter(|span| span.kind() == Kind::Region);
-    (region.and_then(|span| Cell::live_at(span, address)).zip(thread::heap())).is_some_and(
-        |(cell, heap)| heap.is_between_ticks() && heap.medium.cache.keep(cell, address),
-    )
+pub unsafe fn resize(block: *mut u8, size: usize) -> Option<NonNull<u8>> {
+    let (address, cursors) = (block as usize, cursors());
+    let slab = Slab(cursors.table.get().get(address)?);
+    if slab.owner.get() != cursors.identity()
+        || !slab.is_live(slab.slot_at(address % GRANULE)?)
+        || size == 0
+    {
+        return None;
+    }
+    if fits_slot(slab.size(), size) {
+        return NonNull::new(block);
+    }
+    let moved = allocate(with_headroom(slab.size(), size))?;
+    // SAFETY: two distinct live blocks, each a multiple of 16 bytes and at least this long.
+    unsafe {
+        let (from, to) = (block.cast::<u128>(), moved.as_ptr().cast::<u128>());
+        match slab.size().min(size).div_ceil(QUANTUM) {
+            units @ ..=4 => few(units).for_each(|unit| to.add(unit).write(from.add(unit).read())),
+            units => to.copy_from_nonoverlapping(from, units),
+        }
+    }
+    Some(moved)
 }
 
-/// Frees a small block of another heap's slab, for a thread that has a heap.
-///
-/// # Safety
-/// As for `free`.
+/// Each of 1 to 4 `units`, some twice. For the commonest sizes that beats a loop or a call.
 #[inline(always)]
-pub unsafe fn hand_back(block: *mut u8) -> bool {
-    let address = block as usize;
-    let slab = View::current().get(address).filter(|span| span.kind() == Kind::Slab).map(Slab);
-    slab.zip(thread::heap()).is_some_and(|(slab, heap)| {
-        slab.slab_home.get() != heap.small.identity()
-            && slab.slot_at(address % GRANULE).is_some_and(|slot| heap.outbox.try_free(slab, slot))
-    })
+fn few(units: usize) -> impl Iterator<Item = usize> {
+    [0, (units - 1) / 2, units / 2, units - 1].into_iter()
 }

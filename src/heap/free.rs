@@ -45,7 +45,7 @@ pub(super) fn release(address: usize, block: Block) {
 
 #[inline(never)]
 fn free_small(address: usize, slab: Slab, slot: Slot) {
-    let heap = thread::heap_for_free();
+    let heap = thread::heap_for_free().inspect(|heap| heap.small.cursors.renew_view());
     let settled = heap.is_some_and(|heap| {
         heap.small.identity() == slab.slab_home.get() && heap.small.free_and_settle(slab, slot)
     });
@@ -60,7 +60,7 @@ fn free_medium(address: usize, span: &Span, cell: &'static Cell) {
     let size = cell.size();
     match thread::heap_for_free() {
         Some(heap) => {
-            heap.tick_if_due();
+            heap.small.cursors.renew_view();
             heap.medium.keep_or_free(span, cell, address);
         }
 

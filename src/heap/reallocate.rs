@@ -43,7 +43,7 @@ pub unsafe fn reallocate_by(
     let found = gate::expect_live(block as usize, "realloc");
     let old_size = found.size();
     let in_place = match found {
-        Block::Small(..) => (size <= old_size && size + QUANTUM > old_size / 2).then_some(block),
+        Block::Small(..) => fits_slot(old_size, size).then_some(block),
         _ => resize(found, block, size, alignment),
     };
     if let Some(block) = in_place {
@@ -66,9 +66,15 @@ pub unsafe fn reallocate_by(
     moved
 }
 
+/// Whether a small block stays where it is.
+#[inline(always)]
+pub(super) fn fits_slot(slot: usize, size: usize) -> bool {
+    size <= slot && size + QUANTUM > slot / 2
+}
+
 /// A block that grows by small steps would be copied at each, so it gets room for the next ones.
 #[inline(always)]
-fn with_headroom(old_size: usize, size: usize) -> usize {
+pub(super) fn with_headroom(old_size: usize, size: usize) -> usize {
     if size <= old_size || size >= LARGE_MIN {
         return size;
     }

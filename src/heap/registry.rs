@@ -17,8 +17,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub struct Heap {
     pub(super) small: SmallHeap,
     pub(super) outbox: Outbox,
-    /// Medium frees until the next look at the clock.
-    until_tick: Field<u32>,
+
     pub(super) index: Field<usize>,
 
     /// How long its thread had run when a sweep last looked.
@@ -59,21 +58,6 @@ impl Heap {
 
     pub(super) fn is_frozen(&'static self) -> bool {
         self.custodies().any(Custody::is_frozen)
-    }
-
-    /// Counts a medium free, and says whether it may skip the clock.
-    #[inline(always)]
-    pub(super) fn is_between_ticks(&self) -> bool {
-        self.until_tick.update(|left| left.saturating_sub(1));
-        self.until_tick.get() != 0
-    }
-
-    #[inline]
-    pub(super) fn tick_if_due(&self) {
-        if self.until_tick.get() == 0 {
-            policy::tick();
-            self.until_tick.set(policy::patience().div_ceil(8));
-        }
     }
 
     /// Completes the frees that its thread has put off.

@@ -50,18 +50,24 @@ impl Cell {
     /// The cell of a block that starts at `address`, in a region whose record is `span`.
     #[inline(always)]
     fn slot(span: &Span, address: usize) -> Option<&'static Self> {
-        let index = address.wrapping_sub(span.start.get()) / STRIDE + 1;
+        let offset = address.wrapping_sub(span.start.get()).wrapping_add(STRIDE);
+        if offset >= span.extent.get() as usize {
+            return None;
+        }
         // SAFETY: a region has a cell for each KiB, from `local`, in metadata that stays mapped.
-        let cell = || unsafe { &*(span.local.get() as *const Self).add(index) };
-        (index < span.extent.get() as usize / STRIDE).then(cell)
+        Some(unsafe {
+            let cell = (span.local.get() as *const Self).add(offset / STRIDE);
+            core::hint::assert_unchecked(!cell.is_null());
+            &*cell
+        })
     }
 
     /// The live block that starts at `address`.
     #[inline(always)]
     pub fn live_at(span: &Span, address: usize) -> Option<&'static Self> {
-        Self::slot(span, address).filter(|cell| {
-            address.is_multiple_of(QUANTUM) && cell.tag.get() == tag(State::Live, address)
-        })
+        let cell = Self::slot(span, address)?;
+        let expected = State::Live as usize * STRIDE + address % STRIDE;
+        if usize::from(cell.tag.get()) * QUANTUM == expected { Some(cell) } else { None }
     }
 
     /// The live block that holds `address`.
@@ -117,6 +123,12 @@ impl Cell {
     #[inline(always)]
     pub(super) fn set_state(&self, state: State) {
         self.tag.update(|tag| tag & 63 | (state as u8) << 6);
+    }
+
+    /// From live to cached, or back.
+    #[inline(always)]
+    pub(super) fn flip_state(&self) {
+        self.tag.update(|tag| tag ^ (State::Live as u8 ^ State::Cached as u8) << 6);
     }
 
     #[inline(always)]

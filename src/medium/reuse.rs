@@ -17,17 +17,19 @@ use crate::tuning::{
 
 /// For the heap's thread.
 impl MediumHeap {
-    /// Allocates after a miss in the cache.
+    /// Allocates what the fast path did not.
     #[inline]
     pub fn allocate(&'static self, units: usize, alignment: usize) -> Option<usize> {
         let cache = &self.cache;
         let _use = self.custody.wait_for(&cache.latch)?;
+        cache.tick();
+        cache.streak.set(0);
         if self.inbox.has_blocks() {
-            cache.ensure_stacks();
-            self.lock()?.empty_inbox(|block| cache.push(block, block.start(), INBOX_BYTES));
-            if let Some(block) = cache.take_fitting(units, alignment) {
-                return Some(block);
-            }
+            self.lock()?.empty_inbox(|block| cache.hold(block, block.start(), INBOX_BYTES));
+        }
+        if let Some(block) = cache.take_fitting(units, alignment) {
+            cache.hits.update(|hits| hits.saturating_add(1));
+            return Some(block);
         }
         let bin = bin(units);
         if let Some((misfit, _)) = cache.top(bin) {
@@ -39,7 +41,7 @@ impl MediumHeap {
         if cache.was_short.get() {
             self.earn_room(units * QUANTUM);
         }
-        if cache.bytes.get() != 0 {
+        if cache.bytes() != 0 {
             let is_productive = cache.is_productive.get() || cache.hits.get() >= CACHE_REFUSALS;
             let reach = if is_productive { Reach::AnyGap } else { Reach::Resident };
             if let Some(block) = self.cut(units, alignment, reach) {
@@ -56,9 +58,8 @@ impl MediumHeap {
         cache.was_short.set(false);
         cache.regrets.update(|regrets| regrets.saturating_add(1));
         if cache.regrets.get() >= MISSES_BEFORE_CACHE {
-            cache.ensure_stacks();
             let most = (self.holdings().size() / 8).clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end());
-            cache.room.update(|room| (room + bytes).min(most.max(2 * bytes).max(room)));
+            cache.set_room((cache.room() + bytes).min(most.max(2 * bytes).max(cache.room())));
         }
     }
 
@@ -67,27 +68,28 @@ impl MediumHeap {
     pub fn keep_or_free(&'static self, span: &Span, block: &'static Cell, start: usize) {
         let cache = &self.cache;
         let Some(_use) = self.custody.wait_for(&cache.latch) else { return Self::free(block) };
-        if cache.push(block, start, cache.room.get()) {
+        if cache.keep_if_room(block, start) {
             return;
         }
+        cache.tick();
         cache.was_short.set(true);
         cache.streak.update(|streak| streak + block.size());
         let is_draining = cache.streak.get() > DRAINING_BYTES;
         if is_draining {
-            cache.room.set(0);
+            cache.set_room(0);
             cache.varied.set(0);
         }
         if span.region_home.get() != core::ptr::from_ref(self) as usize {
             counters::count(Event::SharedWrite);
-            if cache.room.get() < FOREIGN_BATCH_BYTES {
-                cache.ensure_stacks();
-                if !cache.push(block, start, FOREIGN_BATCH_BYTES) {
+            if cache.room() < FOREIGN_BATCH_BYTES {
+                block.set_state(State::Cached);
+                if !cache.hold(block, start, FOREIGN_BATCH_BYTES) {
                     self.empty_cache(Some(block), Locked::deliver);
                 }
                 return;
             }
         }
-        if (self.is_cache_stale() || is_draining) && cache.bytes.get() != 0 {
+        if (self.is_cache_stale() || is_draining) && cache.bytes() != 0 {
             self.empty_cache(Some(block), Locked::merge);
         } else {
             Self::free(block);
@@ -139,7 +141,7 @@ impl MediumHeap {
 impl MediumHeap {
     /// A hint.
     pub fn has_cached_blocks(&self) -> bool {
-        self.cache.bytes.get() != 0
+        self.cache.bytes() != 0
     }
 
     pub fn relieve(&'static self) {

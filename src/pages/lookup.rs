@@ -49,30 +49,30 @@ pub static CHUNKS: Roster<Chunk> = Roster::new();
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct View {
-    start: usize,
-    bytes: usize,
+    first_granule: usize,
+    length: usize,
     records: usize,
 }
 
 impl View {
-    pub const EMPTY: Self = Self { start: 0, bytes: 0, records: 0 };
+    pub const EMPTY: Self = Self { first_granule: 0, length: 0, records: 0 };
 
     #[inline(always)]
     pub fn current() -> Self {
-        let bytes = TABLE.length.load(Acquire) * GRANULE;
-        Self { start: TABLE.first_granule.get() * GRANULE, bytes, records: TABLE.records.get() }
+        let length = TABLE.length.load(Acquire);
+        Self { first_granule: TABLE.first_granule.get(), length, records: TABLE.records.get() }
     }
 
     /// The record for `address`. One of no kind proves nothing: ask `span_at`.
     #[inline(always)]
     pub fn get(self, address: usize) -> Option<&'static Span> {
-        let offset = address.wrapping_sub(self.start);
-        if offset >= self.bytes {
+        let index = (address / GRANULE).wrapping_sub(self.first_granule);
+        if index >= self.length {
             return None;
         }
-        // SAFETY: the records for `bytes` of arena are mapped there for good, and not at null.
+        // SAFETY: that many records are mapped there for good, and not at null.
         Some(unsafe {
-            let record = (self.records as *const Span).add(offset / GRANULE);
+            let record = (self.records as *const Span).add(index);
             core::hint::assert_unchecked(!record.is_null());
             &*record
         })

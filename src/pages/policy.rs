@@ -1,14 +1,14 @@
 //! How many idle bytes may stay resident, and when huge pages pay.
 //!
 //! ```text
-//! budget = floor + credit + min(base + allowance + scraps, peak + spare - used)
+//! budget = floor + credit + min(base + allowance + waiting, peak + spare - used)
 //! ```
 //! - `floor` and `base` follow the bytes in use, so a program that frees its data keeps little.
 //! - `credit` covers the rest of fresh huge pages, until the heap grows into them or shrinks.
 //!   While there is any, the last term is at least `HUGE_GROWTH_BUDGET`.
 //! - `allowance` is what a loop has shown that it needs: bytes faulted in soon after a purge. Growth
 //!   past the peak takes from it, and it lapses when use stops swinging.
-//! - `scraps` are the scattered pages that wait during a [`teardown`].
+//! - `waiting` is what a [`teardown`] puts off.
 //! - The last term keeps idle pages from raising the peak. `spare` relaxes it for a heap that keeps
 //!   faulting on the very pages that this rule purged.
 //!
@@ -120,7 +120,7 @@ pub fn record(change: Change) {
         }
     }
     teardown::observe(read(&TOTALS.live));
-    if read(&TOTALS.scraps) > PEAK_BUDGET {
+    if idle() > BASE_BUDGET {
         start_sweeping();
     }
     tick();
@@ -240,8 +240,8 @@ fn usable_limit() -> Option<usize> {
 }
 
 fn budget() -> usize {
-    let scraps = read(&TOTALS.scraps).min(teardown::tolerance(read(&TOTALS.live)));
-    let held = (base() + ALLOWANCE.get() + scraps).min(below_peak());
+    let waiting = teardown::tolerance(read(&TOTALS.live), read(&TOTALS.scraps));
+    let held = (base() + ALLOWANCE.get() + waiting).min(below_peak());
     let budget = match CREDIT_END.get() {
         _ if options::PURGE_OFF.get() => usize::MAX,
         0 => floor() + held,

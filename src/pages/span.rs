@@ -74,6 +74,11 @@ impl Span {
         }
     }
 
+    #[inline(always)]
+    pub fn is(&self, kind: Kind) -> bool {
+        self.kind.get() == kind as u8
+    }
+
     pub fn set_kind(&self, kind: Kind) {
         self.kind.set(kind as u8);
     }

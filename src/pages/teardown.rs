@@ -1,12 +1,13 @@
-//! Puts off purging scattered pages while the arena's blocks are being freed.
+//! Puts off purging while the arena's blocks are being freed.
 //!
-//! Freeing in random order empties pages one at a time. Each would cost a system call, and an
+//! A heap that dips, as after a garbage collection, is about to need its pages again. And freeing in
+//! random order empties pages one at a time: each such *scrap* would cost a system call, and an
 //! interrupt on every core that runs another thread, although its neighbours are about to follow.
-//! So such *scraps* may wait, fewer and fewer of them, until seven eighths of what was built have
-//! been freed, or until a sweep finds that the freeing has stopped.
+//! So idle pages may wait, fewer and fewer of them, until most of what was built has been freed, or
+//! until a sweep finds that the freeing has stopped.
 
 use crate::sys::field::Field;
-use crate::tuning::TEARDOWN_DIVISOR;
+use crate::tuning::{DIP_DIVISOR, TEARDOWN_DIVISOR};
 
 /// Live bytes after the last teardown, at their height since, and at the last sweep.
 static BASE: Field<usize> = Field::zero();
@@ -19,10 +20,11 @@ pub fn observe(live: usize) {
     }
 }
 
-/// The bytes of scraps that may wait.
-pub fn tolerance(live: usize) -> usize {
+/// The idle bytes that may wait, of which `scraps` are scattered.
+pub fn tolerance(live: usize, scraps: usize) -> usize {
     let (built, left) = extents(live);
-    (2 * left.saturating_sub(built / TEARDOWN_DIVISOR)).min(built.saturating_sub(left))
+    let until = |divisor: usize| 3 * left.saturating_sub(built / divisor);
+    until(DIP_DIVISOR).max(scraps.min(until(TEARDOWN_DIVISOR))).min(built.saturating_sub(left))
 }
 
 pub fn review(live: usize, has_slept: bool) {

@@ -114,7 +114,7 @@ const NO_BLOCK: usize = 1;
 pub struct Cursors {
     /// For each size, the class that serves it, times `ROUTE_SCALE`.
     routes: [Cell<u8>; CLASSES],
-    /// Covers every slab that this heap has made current, unless the table could not grow.
+    /// The flat table as the heap's thread last saw it.
     pub table: Cell<View>,
     latest: Latest,
     /// Held for whatever else uses a cursor or a current slab with no lock.
@@ -168,6 +168,11 @@ impl Cursors {
 
     pub(super) fn set_route(&self, wanted: SizeClass, served: SizeClass) {
         self.routes[wanted.index()].set((served.index() * ROUTE_SCALE) as u8);
+    }
+
+    #[inline]
+    pub fn renew_view(&self) {
+        self.table.set(View::current());
     }
 
     /// The fast path of `malloc`: a block for a request of class `wanted`.

@@ -7,7 +7,7 @@ use super::survey::count_free;
 use super::{central, nursery};
 use crate::pages::chunk::{GRANULE, granule_of};
 use crate::pages::custody::Guarded;
-use crate::pages::lookup::View;
+
 use crate::pages::residence::{Claim, UNIT, Word, bit_run, bytes_of};
 use crate::pages::{page_heap, policy};
 use crate::sys::os::{self, align_up};
@@ -19,13 +19,25 @@ use crate::tuning::{
 use core::sync::atomic::Ordering::Relaxed;
 
 impl SmallHeap {
-    /// Moves an exhausted cursor on within its slab, with no lock, and takes a block there.
+    /// Moves an exhausted cursor to the next word of its slab, and takes a block there.
+    #[inline(always)]
+    pub fn step(&self, class: SizeClass) -> Option<usize> {
+        let _use = self.cursors.latch.try_use()?;
+        let slab = Slab(self.classes[class.index()].current.get()?);
+        let next = self.word_under_cursor(class, slab) + 1;
+        if next >= slab.word_count() {
+            return None;
+        }
+        self.point_at(class, slab, next);
+        self.cursors.take(class)
+    }
+
+    /// Moves it on to any word of its slab, likewise with no lock.
     #[inline(always)]
     pub fn advance(&self, class: SizeClass) -> Option<usize> {
         let _use = self.cursors.latch.try_use()?;
         let slab = Slab(self.classes[class.index()].current.get()?);
-        let at = core::ptr::from_ref(self.cursors.all[class.index()].word.get()) as usize;
-        if !self.point(class, slab, at.wrapping_sub(slab.local.get()) / 8) {
+        if !self.point(class, slab, self.word_under_cursor(class, slab)) {
             // Going round again for a few slots would soon bring us back here.
             let free = count_free(slab, |word| word.local.load(Relaxed));
             if free <= slab.slot_count() / 8 || !self.point(class, slab, 0) {
@@ -35,19 +47,28 @@ impl SmallHeap {
         self.cursors.take(class)
     }
 
+    /// Past the last word, if the cursor is on none of the slab's.
+    #[inline(always)]
+    fn word_under_cursor(&self, class: SizeClass, slab: Slab) -> usize {
+        let at = core::ptr::from_ref(self.cursors.all[class.index()].word.get()) as usize;
+        at.wrapping_sub(slab.local.get()) / 8
+    }
+
     /// Puts the cursor on the first word from `first` that has a free slot.
     #[inline(always)]
     pub(super) fn point(&self, class: SizeClass, slab: Slab, first: usize) -> bool {
         let found =
             (first..slab.word_count()).find(|&index| slab.word(index).local.load(Relaxed) != 0);
-        found.is_some_and(|index| {
-            let cursor = &self.cursors.all[class.index()];
-            self.cursors.forget_latest();
-            cursor.slab.set(Some(slab));
-            cursor.word.set(slab.word(index).local);
-            cursor.base.set(slab.start.get() + index * 64 * class.size());
-            true
-        })
+        found.map(|index| self.point_at(class, slab, index)).is_some()
+    }
+
+    #[inline(always)]
+    fn point_at(&self, class: SizeClass, slab: Slab, index: usize) {
+        let cursor = &self.cursors.all[class.index()];
+        self.cursors.forget_latest();
+        cursor.slab.set(Some(slab));
+        cursor.word.set(slab.word(index).local);
+        cursor.base.set(slab.start.get() + index * 64 * class.size());
     }
 
     /// Finds free slots for requests of class `wanted` and takes one. `None` if there is no memory.
@@ -55,7 +76,7 @@ impl SmallHeap {
         let (heap, class) = (self.lock()?, self.cursors.route(wanted));
         let slab = heap.choose(class)?;
         heap.weigh_sharing(wanted, class);
-        self.cursors.table.set(View::current());
+        self.cursors.renew_view();
         self.point(class, slab, 0);
         self.cursors.take(class)
     }

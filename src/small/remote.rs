@@ -16,6 +16,7 @@ use crate::tuning::REMOTE_BATCH;
 /// One thread's remote frees that their slabs have not been told of: the last slab of each class.
 pub struct Outbox {
     total: Field<u32>,
+    /// A bit for each class that has a slab.
     occupied: Field<u64>,
     counts: [Field<u16>; CLASSES],
     slabs: [Link<Span>; CLASSES],
@@ -41,16 +42,20 @@ impl Outbox {
     #[inline(always)]
     pub fn try_free(&self, slab: Slab, slot: Slot) -> bool {
         let index = slab.class().index();
-        let is_counted =
-            core::ptr::eq(self.slabs[index].address(), slab.0) && self.counts[index].get() != 0;
-        let is_freed =
-            is_counted && self.total.get() + 1 < REMOTE_BATCH && slab.free_remotely(slot);
+        let is_freed = core::ptr::eq(self.slabs[index].address(), slab.0)
+            && self.total.get() + 1 < REMOTE_BATCH
+            && slab.free_remotely(slot);
         if is_freed {
             counters::count(Event::SharedWrite);
-            self.counts[index].update(|count| count + 1);
-            self.total.update(|total| total + 1);
+            self.count(index);
         }
         is_freed
+    }
+
+    #[inline(always)]
+    fn count(&self, index: usize) {
+        self.counts[index].update(|count| count + 1);
+        self.total.update(|total| total + 1);
     }
 
     #[inline(always)]
@@ -58,10 +63,9 @@ impl Outbox {
         if !core::ptr::eq(self.slabs[index].address(), slab.0) {
             self.send(index);
             self.slabs[index].set(Some(slab.0));
+            self.occupied.update(|occupied| occupied | 1 << index);
         }
-        self.counts[index].update(|count| count + 1);
-        self.occupied.update(|occupied| occupied | 1 << index);
-        self.total.update(|total| total + 1);
+        self.count(index);
         if self.total.get() >= REMOTE_BATCH {
             self.flush();
         }
@@ -83,7 +87,7 @@ impl Outbox {
             self.send(occupied.trailing_zeros() as usize);
             occupied &= occupied - 1;
         }
-        self.occupied.set(0);
+
         self.total.set(0);
     }
 }

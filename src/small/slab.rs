@@ -244,11 +244,10 @@ impl Slab {
 
     #[inline(always)]
     fn count_and_commit(self, word: Word, bits: u64) -> bool {
-        let left = self.countdown.get().wrapping_sub(1);
-        if left == 0 {
+        if self.countdown.decrement() {
+            self.countdown.set(1);
             return false;
         }
-        self.countdown.set(left);
         word.commit(bits);
         true
     }

@@ -79,6 +79,25 @@ impl<T: Plain> Field<T> {
     }
 }
 
+impl Field<u32> {
+    /// Subtracts one, not as one atomic step, and says whether that left zero.
+    #[inline(always)]
+    pub fn decrement(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: an aligned load and store of the field, as `update` makes.
+        unsafe {
+            // The compiler would not branch on the flags of this one instruction.
+            core::arch::asm!("dec dword ptr [{}]", "jz {}", in(reg) self.0.as_ptr(), label { return true }, options(nostack));
+            false
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        {
+            self.update(|count| count.wrapping_sub(1));
+            self.get() == 0
+        }
+    }
+}
+
 impl Field<usize> {
     pub const fn at(value: usize) -> Self {
         Self(AtomicUsize::new(value))

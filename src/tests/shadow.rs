@@ -1,5 +1,6 @@
 //! The shadow model: what a program knows of its blocks, checked against each answer of the heap.
 
+use crate::api::front;
 use crate::heap::{self, Location, fast};
 use crate::sys::fake;
 use std::collections::BTreeMap;
@@ -75,6 +76,7 @@ impl Shadow {
         let start = only_fails_with_cause(|| match (zeroed, alignment) {
             (true, ..=16) => or_else(fast::allocate_zeroed(size), || heap::allocate_zeroed(size)),
             (true, _) => heap::allocate_aligned_zeroed(size, alignment),
+            (false, ..=16) => front::allocate(size, heap::allocate),
             (false, _) => or_else(fast::allocate_aligned(size, alignment), || {
                 heap::allocate_aligned(size, alignment)
             }),
@@ -92,11 +94,7 @@ impl Shadow {
     pub fn free(&mut self, index: usize) {
         let block = self.remove(index).start as *mut u8;
         // SAFETY: the block is live, and forgotten.
-        unsafe {
-            if !fast::free(block) {
-                heap::free(block);
-            }
-        }
+        unsafe { front::free(block, |block| heap::free(block)) };
     }
 
     /// The block becomes the last one.
@@ -104,7 +102,12 @@ impl Shadow {
         let old = self.remove(index);
         // SAFETY: the block is live, and its old address is dropped on success.
         let moved = only_fails_with_cause(|| unsafe {
-            heap::reallocate_aligned(old.start as *mut u8, size, old.alignment)
+            let slowly = || heap::reallocate_aligned(old.start as *mut u8, size, old.alignment);
+            if old.alignment > 16 {
+                slowly()
+            } else {
+                front::reallocate(old.start as *mut u8, size, slowly)
+            }
         });
         assert!(moved.is_some() || size > old.usable, "a block failed to shrink");
         match moved {

@@ -1,7 +1,7 @@
 //! The C allocation functions. Their contracts are the C standard's and glibc's.
 
 use super::startup;
-use allocator::api::c;
+use allocator::api::{c, front};
 use allocator::debug::Call;
 use allocator::heap::fast;
 use core::ffi::{c_int, c_void};
@@ -20,46 +20,27 @@ pub(super) use export;
 
 #[inline(never)]
 extern "C" fn malloc_slowly(size: usize) -> *mut c_void {
-    #[inline(never)]
-    extern "C" fn in_general(size: usize) -> *mut c_void {
-        startup::ensure();
-        c::malloc(size)
-    }
-    c::try_reuse(size).unwrap_or_else(|| in_general(size))
+    startup::ensure();
+    c::malloc(size)
 }
 
-/// Defines the slow path of a function that frees, which reports itself as `$call`.
-macro_rules! slow_free {
-    ($name:ident, $call:expr) => {
-        #[inline(never)]
-        unsafe extern "C" fn $name(block: *mut c_void) {
-            #[inline(never)]
-            unsafe extern "C" fn in_general(block: *mut c_void) {
-                // SAFETY: the caller's promise.
-                unsafe { c::free(block, $call) }
+#[inline(never)]
+unsafe extern "C" fn free_slowly(block: *mut c_void) {
+    // SAFETY: the caller's promise.
+    unsafe { c::free(block, Call::Free) }
+}
+
+/// Null, which is common, goes no further.
+macro_rules! free_inline {
+    ($block:expr, $slowly:ident) => {
+        front::free($block.cast(), |block| {
+            if !block.is_null() {
+                $slowly(block.cast())
             }
-            // SAFETY: the caller's promise.
-            unsafe {
-                if !block.is_null() && !c::try_keep(block) {
-                    in_general(block);
-                }
-            }
-        }
+        })
     };
 }
-pub(super) use slow_free;
-
-slow_free!(free_slowly, Call::Free);
-
-#[inline(always)]
-pub(super) unsafe fn free_inline(block: *mut c_void, slowly: unsafe extern "C" fn(*mut c_void)) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if !fast::free(block.cast()) {
-            slowly(block);
-        }
-    }
-}
+pub(super) use free_inline;
 
 #[inline(never)]
 extern "C" fn calloc_slowly(count: usize, size: usize) -> *mut c_void {
@@ -74,9 +55,15 @@ unsafe extern "C" fn realloc_slowly(block: *mut c_void, size: usize) -> *mut c_v
     unsafe { c::realloc(block, size) }
 }
 
+#[inline(never)]
+unsafe extern "C" fn resize(block: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { front::reallocate(block.cast(), size, || realloc_slowly(block, size).cast()).cast() }
+}
+
 #[inline(always)]
 fn allocate_inline(size: usize) -> *mut c_void {
-    fast::allocate(size).map_or_else(|| malloc_slowly(size), |block| block.as_ptr().cast())
+    front::allocate(size, |size| malloc_slowly(size).cast()).cast()
 }
 
 #[inline(always)]
@@ -100,7 +87,7 @@ export!(malloc, __libc_malloc; (size: usize) -> *mut c_void { allocate_inline(si
 
 export!(free, __libc_free; (block: *mut c_void) {
     // SAFETY: the caller's promise.
-    unsafe { free_inline(block, free_slowly) }
+    unsafe { free_inline!(block, free_slowly) }
 });
 
 export!(calloc, __libc_calloc; (count: usize, size: usize) -> *mut c_void {
@@ -110,7 +97,7 @@ export!(calloc, __libc_calloc; (count: usize, size: usize) -> *mut c_void {
 
 export!(realloc, __libc_realloc; (block: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the caller's promise.
-    if block.is_null() { allocate_inline(size) } else { unsafe { realloc_slowly(block, size) } }
+    if block.is_null() { allocate_inline(size) } else { unsafe { resize(block, size) } }
 });
 
 export!(memalign, __libc_memalign; (alignment: usize, size: usize) -> *mut c_void {

@@ -5,17 +5,17 @@
 //! runtime, which calls the throwing ones inside `try`.
 
 use super::arch::{is_ours, jump_through};
-use super::malloc::{free_inline, slow_free, try_aligned};
+use super::malloc::{free_inline, try_aligned};
 use super::new_failure::{new_array_slowly, new_slowly};
 use super::valgrind::keep_distinct;
-use allocator::api::c;
+use allocator::api::{c, front};
 use allocator::debug::{self, Call};
-use allocator::heap::fast;
+
 use core::ffi::c_void;
 
 #[unsafe(no_mangle)]
 pub extern "C" fn _Znwm(size: usize) -> *mut c_void {
-    fast::allocate(size).map_or_else(|| new_slowly(size, 0), |block| block.as_ptr().cast())
+    front::allocate(size, |size| new_slowly(size, 0).cast()).cast()
 }
 
 #[unsafe(no_mangle)]
@@ -23,20 +23,24 @@ pub extern "C" fn _ZnwmSt11align_val_t(size: usize, alignment: usize) -> *mut c_
     try_aligned(alignment, size).unwrap_or_else(|| new_slowly(size, alignment))
 }
 
-slow_free!(delete_slowly, Call::Delete);
+#[inline(never)]
+unsafe extern "C" fn delete_slowly(block: *mut c_void) {
+    // SAFETY: the caller's promise.
+    unsafe { c::free(block, Call::Delete) }
+}
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _ZdlPv(block: *mut c_void) {
     keep_distinct!("delete");
     // SAFETY: the caller's promise.
-    unsafe { free_inline(block, delete_slowly) }
+    unsafe { free_inline!(block, delete_slowly) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _ZdlPvSt11align_val_t(block: *mut c_void, _alignment: usize) {
     keep_distinct!("aligned delete");
     // SAFETY: the caller's promise.
-    unsafe { free_inline(block, delete_slowly) }
+    unsafe { free_inline!(block, delete_slowly) }
 }
 
 /// A sized aligned form passes on its third argument as the second.
