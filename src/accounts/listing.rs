@@ -150,6 +150,11 @@ fn walk(memory: &impl Memory, root: usize, found: &mut BTreeMap<usize, Listed>) 
         (entry.own_address.get() == address && detours < PATIENCE).then_some(())?;
         let listed = (entry.link.get() != 0).then(|| describe(memory, &entry)).flatten();
         detours += usize::from(listed.is_none_or(|listed| found.insert(address, listed).is_some()));
+        if entry.next.get() == 0 {
+            // An entry that is only being made, where another was, leads nowhere too.
+            let again: Entry = read(memory, address)?;
+            (entry.link.get() != 0 && again.next.get() == 0).then_some(())?;
+        }
         address = entry.next.get();
     }
     Some(())
@@ -172,7 +177,18 @@ fn describe(memory: &impl Memory, entry: &Entry) -> Option<Listed> {
 
 #[cfg(test)]
 mod tests {
-    use super::Name;
+    use super::*;
+    use crate::heap::census::OwnMemory;
+
+    #[test]
+    fn an_entry_that_is_not_linked_yet_does_not_end_the_list() {
+        let [own_address, next, link, account] = <[Word; 4]>::default();
+        let entry = Entry { own_address, next, link, account, member: 0, name: Name::new(b"new") };
+        let root = (&raw const entry).expose_provenance();
+        entry.own_address.set(root);
+        let found = walk(&OwnMemory, (&raw const root).expose_provenance(), &mut BTreeMap::new());
+        assert!(found.is_none());
+    }
 
     #[test]
     fn names_are_cut_between_characters_and_made_printable() {

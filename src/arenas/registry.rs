@@ -75,8 +75,9 @@ pub(super) fn register<T: Registrable>(name: Name, allocator: T) -> Result<*mut 
     allocator.account().entry.set(address_of(entry));
     allocator.settle();
     with_list(|| {
-        entry.link.set(address_of(&FIRST));
+        // A reader takes a linked entry with no next for the end of the list.
         entry.next.set(FIRST.get());
+        entry.link.publish(address_of(&FIRST));
         // SAFETY: listed entries are live, and the lock is held.
         if let Some(next) = unsafe { at::<Entry>(FIRST.get()) } {
             next.link.set(address_of(&entry.next));
