@@ -217,8 +217,10 @@ impl Image {
         let before =
             &self.functions[..self.functions.partition_point(|function| function.0 <= address)];
         if let Some((_, _, name)) = before.last().filter(|function| address < function.1) {
-            // Debug information gives some C++ functions no namespace; a mangled name has it.
-            if outermost.function.is_none() || name.starts_with("_Z") && !name.contains('.') {
+            // Debug information gives some functions no namespace; a mangled name has it.
+            let is_mangled =
+                name.starts_with("_R") || name.starts_with("_Z") && !name.contains('.');
+            if outermost.function.is_none() || is_mangled {
                 outermost.function = Some(demangle(name));
             }
         }

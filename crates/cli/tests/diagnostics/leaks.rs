@@ -128,3 +128,13 @@ fn a_stripped_program_gives_module_and_offset() {
     let place = format!("1 block\n      {}+0x", text(stripped.path.file_name().unwrap()));
     expect(&under(&["leaks"], &stripped, &["one", "10"]), 1, &[&place]);
 }
+
+#[test]
+fn a_rust_symbol_supplies_the_path_that_debug_information_lacks() {
+    let directory = scratch();
+    let renamed = directory.path().join("renamed");
+    let objcopy = Run::new("objcopy").arg("--redefine-sym=lose=_RNvC4demo4lose");
+    objcopy.arg(&program("leaks.c").build().path).arg(&renamed).succeeds();
+    let outcome = tidemalloc(&["leaks", "--", text(&renamed), "one", "10"]).outcome();
+    expect(&outcome, 1, &["demo::lose at ", &at("lose")]);
+}
