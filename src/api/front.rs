@@ -3,7 +3,7 @@
 //!
 //! Each step ends in a tail call. That spares the steps a stack frame, and `operator new` relies on
 //! it, since its exception must not meet a Rust frame. The second paths would hide blocks from the
-//! diagnostics, so those turn them off.
+//! diagnostics, so those may turn them off.
 
 use crate::heap::fast::{self, Lead};
 use crate::tuning::SMALL_MAX;
@@ -40,7 +40,7 @@ pub unsafe fn free(block: *mut u8, slowly: impl FnOnce(*mut u8)) {
     unsafe fn medium(block: *mut u8, lead: Lead, slowly: impl FnOnce(*mut u8)) {
         // SAFETY: the caller's promise.
         unsafe {
-            if debug::is_on() {
+            if debug::is_on() && debug::must_see(block, lead.is_medium()) {
                 slowly(block);
             } else if !lead.is_medium() {
                 small(block, lead, slowly);

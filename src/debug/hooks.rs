@@ -10,7 +10,7 @@ use super::settings::{ALL, SETTINGS};
 use super::table::{self, Block, Home};
 use super::unwind::Lane;
 use super::{sampling, scratch, threads, tracker};
-use crate::heap::{self, Location, fast};
+use crate::heap::{self, Location};
 use crate::tuning::{QUANTUM, SMALL_MAX};
 
 /// Sampled guard pages leave larger blocks alone: those are picked often, and would lose their reuse.
@@ -161,25 +161,16 @@ fn untrack_unchecked(address: usize) -> Option<Block> {
     })
 }
 
+/// Whether freeing a block has to go through `free`. A sample is never small.
+#[inline(always)]
+pub fn must_see(pointer: *mut u8, is_medium: bool) -> bool {
+    SETTINGS.tracks_all.get() || (is_medium && table::may_hold(pointer as usize))
+}
+
 /// # Safety
 /// The block's user must be done with it.
 #[inline(never)]
 pub unsafe fn free(pointer: *mut u8, call: Call) {
-    // SAFETY: the caller's promise. A sample is never in a slab.
-    unsafe {
-        let is_done = !SETTINGS.tracks_all.get()
-            && (fast::hand_back(pointer)
-                || (!table::may_hold(pointer as usize) && fast::keep_medium(pointer)));
-        if !is_done {
-            free_slowly(pointer, call);
-        }
-    }
-}
-
-/// # Safety
-/// As for `free`.
-#[inline(never)]
-unsafe fn free_slowly(pointer: *mut u8, call: Call) {
     let address = pointer as usize;
     if address == 0 {
         return;

@@ -32,7 +32,7 @@ mod unwind;
 
 pub use call::{Call, Form, Request};
 pub use control::*;
-pub use hooks::{allocate, free, locate_block, reallocate, tracked_size};
+pub use hooks::{allocate, free, locate_block, must_see, reallocate, tracked_size};
 pub use scratch::Scratch;
 pub use settings::{OPTIONS, parse_interval};
 pub use stats::ANCHOR;
