@@ -178,6 +178,7 @@ fn exports_are_private_and_keep_text_as_text() {
         ["heap.svg", "heap.pb.gz", "link.svg"].map(|name| directory.path().join(name));
     let options = [
         "profile",
+        "--exact",
         "--flame-graph",
         text(&graph),
         "--pprof",
@@ -197,6 +198,9 @@ fn exports_are_private_and_keep_text_as_text() {
             .iter()
             .all(|name| String::from_utf8_lossy(&profile).contains(name))
     );
+    // The first stack starts in the loader, but the first mapping must be the program's.
+    let place = |name| String::from_utf8_lossy(&profile).find(name).unwrap();
+    assert!(place("/holders-") < place("/ld-linux"));
     for file in fs::read_dir(directory.path()).unwrap() {
         assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }

@@ -161,11 +161,12 @@ pub fn render(record: &Record, first: Measure, symbols: &mut Symbols) -> Result<
     builder.profile.period_type = Some(builder.value_type("space", "bytes"));
     builder.profile.period = record.header.interval;
 
-    // pprof takes the first mapping for the program, which is where stacks start.
-    let outermost =
-        record.stacks.values().find_map(|stack| stack.frames.last()).map(|frame| frame.module());
+    // pprof takes the first mapping for the program.
     let mut modules = Vec::from_iter(&record.modules);
-    modules.sort_by_key(|(name, _)| (Some(**name) != outermost, **name));
+    modules.sort_by_key(|&(&name, module)| {
+        let file = module.path.file_name().unwrap_or_default().to_string_lossy();
+        (file.split('.').skip(1).any(|extension| extension == "so"), name)
+    });
     for (&name, module) in modules {
         let (file, build_id) = (
             builder.string(&module.path.to_string_lossy()),
