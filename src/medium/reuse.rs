@@ -164,7 +164,7 @@ impl Locked {
     /// Merges the blocks in the cache, if its thread is stopped.
     #[cold]
     pub(super) fn take_cache(&self) {
-        let borrow = || self.cache.latch.borrow(&self.custody.thread, || ());
+        let borrow = || self.cache.latch.borrow(&self.custody.thread);
         let Some(_loan) = self.has_cached_blocks().then(borrow).flatten() else { return };
         self.cache.drain(|block| {
             let other = (!self.holds(block)).then(|| MediumHeap::home_of(block).try_lock());

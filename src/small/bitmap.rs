@@ -17,6 +17,19 @@ pub fn take_lowest(local: &AtomicU64) -> Option<u64> {
     })
 }
 
+/// The word of `local`, if nothing has been freed there since `take_lowest` returned `before`.
+/// `remote` is asked for its twin only once `local` is known to hold what that left.
+#[inline(always)]
+pub fn unchanged_since<'a>(
+    local: &'a AtomicU64,
+    before: u64,
+    remote: impl FnOnce() -> &'a AtomicU64,
+) -> Option<Word<'a>> {
+    (local.load(Relaxed) == before & before.wrapping_sub(1))
+        .then(|| Word { local, remote: remote() })
+        .filter(|word| word.remote.load(Relaxed) == 0)
+}
+
 #[derive(Clone, Copy)]
 pub struct Word<'a> {
     pub local: &'a AtomicU64,
@@ -29,13 +42,6 @@ impl Word<'_> {
     pub fn with_freed(self, bit: u64) -> Option<u64> {
         let local = self.local.load(Relaxed);
         ((local | self.remote.load(Relaxed)) & bit == 0).then_some(local | bit)
-    }
-
-    /// Whether nothing has been freed here since `take_lowest` returned `before`.
-    #[inline(always)]
-    pub fn is_unchanged_since(self, before: u64) -> bool {
-        self.local.load(Relaxed) == before & before.wrapping_sub(1)
-            && self.remote.load(Relaxed) == 0
     }
 
     /// Completes the owner's free. This must be its last access to the slab: another thread that

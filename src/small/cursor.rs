@@ -209,13 +209,15 @@ impl Cursors {
         self.latest.cursor.store((&raw const NO_CURSORS.all[0]).cast_mut(), Relaxed);
     }
 
-    /// For a borrower: sends all later allocations to the slow path, except in the class returned.
-    pub(super) fn exhaust(&self) -> Option<SizeClass> {
+    /// For a borrower: sends all later allocations to the slow path.
+    pub(super) fn exhaust(&self) {
+        self.all.iter().for_each(|cursor| cursor.word.set(&EXHAUSTED));
+    }
+
+    /// The only class whose word the thread may have loaded before `exhaust`, and may yet write.
+    pub(super) fn latest_class(&self) -> Option<SizeClass> {
         let latest = self.latest.cursor.load(Relaxed);
-        let kept = self.all.iter().position(|cursor| core::ptr::eq(cursor, latest));
-        let others = self.all.iter().enumerate().filter(|&(index, _)| Some(index) != kept);
-        others.for_each(|(_, cursor)| cursor.word.set(&EXHAUSTED));
-        kept.map(SizeClass)
+        self.all.iter().position(|cursor| core::ptr::eq(cursor, latest)).map(SizeClass)
     }
 
     /// What this heap's slabs have as their owner and home.

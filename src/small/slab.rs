@@ -3,7 +3,7 @@
 //! A slab starts with a few *slots* and is extended as its class grows, so that the pages past its
 //! extent cost nothing. Bits past the last slot stay clear.
 
-use super::bitmap::Word;
+use super::bitmap::{Word, unchanged_since};
 use super::countdown::Countdown;
 use super::cursor::SizeClass;
 use crate::collections::list::{Chain, Links};
@@ -236,10 +236,12 @@ impl Slab {
         if before & before.wrapping_sub(1) == 0 {
             return false;
         }
-        let twin = self.remote.get() + (local.as_ptr() as usize - self.local.get());
-        // SAFETY: the same word of the remote bitmap.
-        let word = Word { local, remote: unsafe { &*(twin as *const AtomicU64) } };
-        word.is_unchanged_since(before) && self.count_and_commit(word, before)
+        let twin = || {
+            let address = self.remote.get() + (local.as_ptr() as usize - self.local.get());
+            // SAFETY: `local` has a bit set, so this is the same word of the remote bitmap.
+            unsafe { &*(address as *const AtomicU64) }
+        };
+        unchanged_since(local, before, twin).is_some_and(|word| self.count_and_commit(word, before))
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ use super::heap::{Locked, SmallHeap};
 use super::settle::Look;
 use super::slab::Slab;
 use crate::pages::custody::Guarded;
+use crate::sys::latch::Loan;
 
 impl SmallHeap {
     /// Whether `relieve` would have work. A hint.
@@ -23,11 +24,7 @@ impl Locked {
     /// Drops every cursor but the one that the thread may have been stopped in, if it is stopped.
     /// Their slabs stay open, since it may also have been stopped in a free.
     pub(super) fn take_cursors(&self) {
-        let cursors = &self.cursors;
-        let Some((_loan, kept)) = cursors.latch.borrow(&self.custody.thread, || cursors.exhaust())
-        else {
-            return;
-        };
+        let Some((_loan, kept)) = self.stop_cursors() else { return };
         for (index, class) in self.classes.iter().enumerate() {
             if let Some(span) = class.current.get().filter(|_| Some(SizeClass::at(index)) != kept) {
                 self.leave(Slab(span));
@@ -35,5 +32,17 @@ impl Locked {
             }
         }
         self.give_up_spares();
+    }
+
+    /// The thread names a cursor and then loads its word; we exhaust the words and then read the
+    /// name. So even if it runs, it can get a slot only from the class returned.
+    fn stop_cursors(&self) -> Option<(Loan<'_>, Option<SizeClass>)> {
+        let loan = self.cursors.latch.borrow(&self.custody.thread)?;
+        self.cursors.exhaust();
+        loan.synchronise()?;
+        let kept = self.cursors.latest_class();
+        // Shows what it took from the classes that it named before.
+        loan.synchronise()?;
+        Some((loan, kept))
     }
 }

@@ -5,6 +5,11 @@
 //! are visible, and it will see ours when it resumes. It may have stopped at any instruction, as if
 //! for a signal. `membarrier` would also reach running threads, but sandboxes forbid it, and
 //! registering for it stalls a threaded process for milliseconds.
+//!
+//! A clock can also stand still over running code: while a kernel before 6.14 deducts stolen time
+//! that it learnt of late, or while a `vfork` child uses the thread's heap. So a borrower relies on
+//! the barrier alone, never on the owner's staying where it is. In those cases the barrier is only
+//! the time that the system calls take, in which a store has to leave its core.
 
 use super::field::Field;
 use super::syscall;
@@ -44,18 +49,12 @@ impl ThreadClock {
         (clock != 0 && self.generation.get() == GENERATION.get()).then(|| nanoseconds(clock))?
     }
 
-    /// The result of `action`, if the thread did not run meanwhile. The action may take place anyway.
-    fn while_stopped<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
+    /// The reading, if the clock stands still.
+    fn read_if_still(&self) -> Option<u64> {
         let own = || nanoseconds(libc::CLOCK_THREAD_CPUTIME_ID);
-        let (before, own_before) = (self.read()?, own()?);
-        if self.read()? != before {
-            return None;
-        }
-        fence(SeqCst);
-        let result = action();
-        fence(SeqCst);
+        let (reading, own_before) = (self.read()?, own()?);
         // Where CPU clocks are coarse, ours stands still too, and proves nothing.
-        (own()? != own_before && self.read()? == before).then_some(result)
+        (self.read()? == reading && own()? != own_before).then_some(reading)
     }
 }
 
@@ -74,7 +73,12 @@ pub struct Latch {
 }
 
 pub struct Use<'a>(&'a Latch);
-pub struct Loan<'a>(&'a Latch);
+
+pub struct Loan<'a> {
+    latch: &'a Latch,
+    owner: &'a ThreadClock,
+    reading: u64,
+}
 
 impl Latch {
     pub const fn new() -> Self {
@@ -89,21 +93,27 @@ impl Latch {
         Some(Use(self)).filter(|_| !self.is_borrowed.load(Acquire))
     }
 
-    /// Borrows from the thread of `owner`, if it is stopped outside a use. `prepare` runs while it
-    /// is thought to be stopped, and must be harmless if it is not. Callers take turns by a lock.
-    pub fn borrow<T>(
-        &self,
-        owner: &ThreadClock,
-        prepare: impl FnOnce() -> T,
-    ) -> Option<(Loan<'_>, T)> {
+    /// Borrows from the thread of `owner`, if it is stopped outside a use. Callers take turns by a
+    /// lock.
+    pub fn borrow<'a>(&'a self, owner: &'a ThreadClock) -> Option<Loan<'a>> {
         if self.is_used.get() {
             return None;
         }
-        owner.while_stopped(|| {
-            self.is_borrowed.store(true, Release);
-            let loan = Loan(self);
-            (!self.is_used.get()).then(|| (loan, prepare()))
-        })?
+        let loan = Loan { latch: self, owner, reading: owner.read_if_still()? };
+        self.is_borrowed.store(true, Release);
+        // The first barrier shows a use that missed the loan, and the second all that it wrote.
+        (0..2).all(|_| loan.synchronise().is_some() && !self.is_used.get()).then_some(loan)
+    }
+}
+
+impl Loan<'_> {
+    /// A full barrier in both threads. `None` if the owner has run since the loan began.
+    #[must_use]
+    pub fn synchronise(&self) -> Option<()> {
+        fence(SeqCst);
+        let reading = self.owner.read();
+        fence(SeqCst);
+        (reading == Some(self.reading)).then_some(())
     }
 }
 
@@ -117,7 +127,7 @@ impl Drop for Use<'_> {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        self.0.is_borrowed.store(false, Release);
+        self.latch.is_borrowed.store(false, Release);
     }
 }
 
@@ -152,7 +162,7 @@ mod tests {
                 }
                 uses
             });
-            let loans = core::iter::repeat_with(|| latch.borrow(&clock, || ())).flatten();
+            let loans = core::iter::repeat_with(|| latch.borrow(&clock)).flatten();
             loans.take(LOANS as usize).for_each(|_loan| add_slowly());
             done.store(true, Release);
             owner.join().unwrap()
@@ -164,8 +174,8 @@ mod tests {
     fn a_running_thread_lends_nothing() {
         let latch = Latch::new();
         let clock = no_clock();
-        assert!(latch.borrow(&clock, || ()).is_none());
+        assert!(latch.borrow(&clock).is_none());
         clock.follow_caller();
-        assert!(latch.borrow(&clock, || ()).is_none() && latch.try_use().is_some());
+        assert!(latch.borrow(&clock).is_none() && latch.try_use().is_some());
     }
 }

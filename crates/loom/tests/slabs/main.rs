@@ -57,12 +57,13 @@ fn undoing_the_latest_allocation_loses_no_remote_free() {
         let join = free_elsewhere(slab, [0]);
         let word = slab.word();
         let before = bitmap::take_lowest(word.local).unwrap();
-        if word.is_unchanged_since(before) {
+        let is_unchanged = || bitmap::unchanged_since(word.local, before, || word.remote).is_some();
+        if is_unchanged() {
             word.commit(before);
         } else {
             slab.free(1, 1);
         }
-        assert!(!word.is_unchanged_since(before), "a second free would pass");
+        assert!(!is_unchanged(), "a second free would pass");
         join();
         assert_rest_is_free(slab, 3, None);
     });
