@@ -99,6 +99,9 @@ pub(super) fn everything(desperate: bool) -> usize {
     for heap in HEAPS.iter() {
         heap.small.collect(own.is_some_and(|own| core::ptr::eq(own, heap)));
         heap.medium.collect();
+    }
+    // Only now, since one heap's cache may have held another's blocks.
+    for heap in HEAPS.iter() {
         heap.purge(usize::MAX, true);
     }
     nursery::purge(usize::MAX);
