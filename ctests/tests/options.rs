@@ -7,6 +7,7 @@ const UNLIMITED: u32 = 2048;
 
 cases! {
     a_limit_set_by_a_call: "options/limit.c", needs Native, with ["call"];
+    realloc_uses_all_room_under_a_limit: "options/realloc-at-the-limit.c", needs Native;
     mallopt_switches_purging: "options/trim-threshold.c", needs Native Glibc;
     a_big_heap_gets_huge_pages: "options/huge-pages.c", needs Native,
         with ["200 some", "20000 some", "33554432 some"];

@@ -57,8 +57,13 @@ pub unsafe fn reallocate_by(
     let moved =
         if moved.is_null() && roomy != size { allocate_aligned(size, alignment) } else { moved };
     if moved.is_null() {
-        // A smaller block is not worth failing for.
-        return if size <= old_size { block } else { moved };
+        // A smaller block is not worth failing for. And the failure has reclaimed all that it could,
+        // which may be room enough to grow in place.
+        return if size <= old_size {
+            block
+        } else {
+            resize(found, block, size, alignment).unwrap_or(moved)
+        };
     }
     // SAFETY: two distinct live blocks, each at least this long.
     unsafe { core::ptr::copy_nonoverlapping(block, moved, old_size.min(size)) };
