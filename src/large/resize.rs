@@ -3,8 +3,9 @@
 use super::extent::{Extent, State};
 use super::heap::{HEAP, LEDGER, Locked};
 use super::map;
+use crate::options;
 use crate::pages::address_map::LEAF_BYTES;
-use crate::pages::policy;
+use crate::pages::policy::{self, Change};
 use crate::sys::os::{self, HUGE_PAGE, align_up};
 use crate::tuning::{EXTRA_MAPPINGS, MIB, REMAP_MIN};
 
@@ -51,6 +52,13 @@ pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
     Some(block.start.get())
 }
 
+/// Changes the bytes that count as used, ahead of the ledger.
+fn book(used: isize) {
+    if used != 0 {
+        policy::record(Change { used, idle: 0, live: 0, scraps: 0, clean: 0, refaulted: 0 });
+    }
+}
+
 /// The length that `block` can reach in place.
 fn reach(block: &Extent) -> usize {
     block.length.get() + block.free_after().map_or(0, |after| after.length.get())
@@ -87,7 +95,12 @@ impl Locked {
         let should_stay =
             block.growing.get() || wanted < REMAP_MIN || has_resident_room(block, wanted);
         if !(should_stay && reach(block) >= needed) && wanted >= REMAP_MIN {
+            // Other threads check the limit while the lock is open, and must find our share taken.
+            let held = if block.growing.get() { reach(block) } else { block.length.get() };
+            let share = if options::LIMIT.get() == 0 { 0 } else { (wanted - held) as isize };
+            book(share);
             self.remap(block, wanted);
+            book(-share);
         }
         if block.epoch.get() != self.epoch || reach(block) < needed {
             return None;
