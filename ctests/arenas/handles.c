@@ -93,6 +93,53 @@ static void no_memory_for_tables(void)
         check(handles[i], 8);
 }
 
+/* Blocks come, go and are pinned between small steps, in more places than a pass sorts at once. */
+static void busy_frames(void)
+{
+    enum { BLOCKS = 30000, FRAMES = 20000 };
+    tide_handle *handles = handle_table(BLOCKS);
+    heap = tide_compacting_create(&(tide_options){.budget = 256 * MIB});
+    for (size_t i = 0; i < BLOCKS; i++)
+        handles[i] = make(8 + next_random(&seed) % 200, 8);
+    for (size_t frame = 0; frame < FRAMES; frame++) {
+        for (int i = 0; i < 10; i++) {
+            tide_handle *place = &handles[next_random(&seed) % BLOCKS], old = *place;
+            check(old, 8);
+            tide_compacting_free(heap, old);
+            *place = make(8 + next_random(&seed) % (next_random(&seed) % 100 ? 200 : 50000), 8);
+            CHECK(!tide_compacting_pin(heap, old), "an old handle came back to life");
+        }
+        tide_handle pinned = handles[next_random(&seed) % BLOCKS];
+        void *address = tide_compacting_pin(heap, pinned);
+        tide_compacting_step(heap, next_random(&seed) % 20000);
+        CHECK(tide_compacting_pin(heap, pinned) == address, "a pinned block moved");
+        tide_compacting_unpin(heap, pinned), tide_compacting_unpin(heap, pinned);
+    }
+    compact();
+    CHECK(tide_usage_of(heap).held == tide_usage_of(heap).used, "gaps remain");
+    for (size_t i = 0; i < BLOCKS; i++)
+        check(handles[i], 8);
+}
+
+/* Pins nest to the stated depth, and only the last unpin lets the block slide. */
+static void nested_pins(void)
+{
+    heap = tide_compacting_create(&(tide_options){.budget = MIB});
+    tide_handle low = make(64, 8), high = make(64, 8);
+    tide_compacting_free(heap, low);
+    size_t pins = 0;
+    while (tide_compacting_pin(heap, high))
+        pins++;
+    CHECK(pins == 65535 && errno == ENOMEM, "%zu pins", pins);
+    for (; pins; pins--) {
+        compact();
+        CHECK(tide_usage_of(heap).held == 128, "a pinned block moved");
+        tide_compacting_unpin(heap, high);
+    }
+    compact();
+    CHECK(tide_usage_of(heap).held == 64, "an unpinned block stayed");
+}
+
 /* The largest regions count in coarser units. Only a few of these pages are touched. */
 static void vast_region(void)
 {
@@ -114,6 +161,8 @@ int main(int argc, char **argv)
     (argument_is(argc, argv, 1, "small")   ? small_blocks
      : argument_is(argc, argv, 1, "churn") ? endless_churn
      : argument_is(argc, argv, 1, "limit") ? no_memory_for_tables
+     : argument_is(argc, argv, 1, "frames") ? busy_frames
+     : argument_is(argc, argv, 1, "pins")  ? nested_pins
                                            : vast_region)();
     tide_compacting_destroy(heap);
     CHECK_HEAP();

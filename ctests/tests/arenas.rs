@@ -71,7 +71,7 @@ fn handles_cost_little_and_stay_stale() {
     require!(Native);
     Program::new("arenas/handles.c")
         .build()
-        .succeeds_with_each(["small", "churn", "limit", "vast"]);
+        .succeeds_with_each(["small", "churn", "limit", "frames", "pins", "vast"]);
 }
 
 #[test]

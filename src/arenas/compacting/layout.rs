@@ -1,7 +1,7 @@
 //! Where a compacting heap's blocks lie. This never touches a block.
 //!
-//! A block costs one 32-bit word, for its place and alignment. Its size is in its handle, and a
-//! pass, which has no handles, takes it from where the next block or gap starts.
+//! A block costs one 32-bit word, for its place, alignment and pin. Its size is in its handle,
+//! and a pass, which has no handles, takes it from where the next block or gap starts.
 
 use core::num::NonZeroU32;
 use core::ops::Range;
@@ -23,8 +23,8 @@ const SIZE_BITS: u32 = 64 - SERIAL_BITS;
 const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
 const UNSCRAMBLE: u64 = 0xf1de_83e1_9937_733d;
 const _: () = assert!(SCRAMBLE.wrapping_mul(UNSCRAMBLE) == 1);
-/// In a word: the block is freed, but there was no memory to record its gap. A pass will.
-const ABANDONED: u32 = 1 << 31;
+/// In a word: the block must not move.
+const PINNED: u32 = 1 << 31;
 
 /// Names a block of a compacting heap, wherever it moves. All zeros is no block.
 #[derive(Clone, Copy, Default)]
@@ -41,7 +41,10 @@ pub struct Block {
     /// Zero until it is known.
     pub units: u32,
     align_units: u32,
-    pub is_abandoned: bool,
+    pub is_pinned: bool,
+    /// Its word and the index of that, if it has been looked up.
+    word: u32,
+    index: usize,
 }
 
 impl Block {
@@ -67,9 +70,10 @@ pub struct Layout {
 
 impl Layout {
     /// Both ends of `region` are multiples of `unit`.
-    pub fn new(region: Range<usize>, unit: usize) -> Self {
-        let (serials, gaps, large_sizes) = (Serials::new(), Gaps::default(), Map::default());
-        Self { region, unit_log: unit.ilog2(), top: 0, serials, gaps, large_sizes }
+    pub fn new(region: Range<usize>, unit: usize) -> Result<Self, Refusal> {
+        let gaps = Gaps::new((region.len() / unit) as u32)?;
+        let (serials, large_sizes) = (Serials::new(), Map::default());
+        Ok(Self { region, unit_log: unit.ilog2(), top: 0, serials, gaps, large_sizes })
     }
 
     pub fn bytes(&self, units: u32) -> usize {
@@ -93,9 +97,8 @@ impl Layout {
     }
 
     /// The low bits of an aligned address are zero, which leaves room to mark the alignment there.
-    fn encode(&self, block: Block) -> Option<NonZeroU32> {
-        let place = (self.address(block.offset) >> self.unit_log << 1) as u32 & !ABANDONED;
-        NonZeroU32::new(place | block.align_units | if block.is_abandoned { ABANDONED } else { 0 })
+    fn encode(&self, block: Block) -> u32 {
+        (self.address(block.offset) >> self.unit_log << 1) as u32 & !PINNED | block.align_units
     }
 
     pub fn decode(&self, serial: u64, word: NonZeroU32) -> Block {
@@ -103,12 +106,29 @@ impl Layout {
         let place = (word.get() ^ align_units) >> 1;
         let offset =
             place.wrapping_sub((self.region.start >> self.unit_log) as u32) % (1 << OFFSET_BITS);
-        Block { serial, offset, units: 0, align_units, is_abandoned: word.get() & ABANDONED != 0 }
+        Block {
+            serial,
+            offset,
+            units: 0,
+            align_units,
+            is_pinned: word.get() & PINNED != 0,
+            word: word.get(),
+            index: 0,
+        }
     }
 
     /// The block, without its size.
+    #[inline(always)]
     pub fn get(&self, serial: u64) -> Option<Block> {
-        Some(self.decode(serial, self.serials.get(serial)?))
+        let (index, word) = self.serials.find(serial)?;
+        Some(Block { index, ..self.decode(serial, word) })
+    }
+
+    /// For a block that has just been looked up.
+    #[inline]
+    pub fn set_pinned(&mut self, block: Block, is_pinned: bool) {
+        let word = block.word & !PINNED | if is_pinned { PINNED } else { 0 };
+        self.serials.change(block.index, word);
     }
 
     pub fn handle(block: Block) -> BlockHandle {
@@ -116,99 +136,95 @@ impl Layout {
         BlockHandle { id: (block.serial << SIZE_BITS | u64::from(units)).wrapping_mul(SCRAMBLE) }
     }
 
+    /// The block, without its size if that is large.
+    #[inline(always)]
     pub fn find(&self, handle: BlockHandle) -> Option<Block> {
         let plain = handle.id.wrapping_mul(UNSCRAMBLE);
-        let block = self.get(plain >> SIZE_BITS).filter(|block| !block.is_abandoned)?;
-        let units = match plain as u32 % (1 << SIZE_BITS) {
-            0 => *self.large_sizes.get(&block.serial)?,
-            units => units,
-        };
-        Some(Block { units, ..block })
+        Some(Block { units: plain as u32 % (1 << SIZE_BITS), ..self.get(plain >> SIZE_BITS)? })
     }
 
     /// Places a block in a gap if possible, and else at the top.
     pub fn insert(&mut self, Request { size, align }: Request) -> Result<Block, Refusal> {
-        let size = size.next_multiple_of(align.min(USUAL_ALIGNMENT).max(self.bytes(1)));
+        let size = os::align_up(size, align.min(USUAL_ALIGNMENT).max(self.bytes(1)));
         let units = u32::try_from(size >> self.unit_log).map_err(exhausted)?;
         let place = |room: Range<u32>| {
-            Some((room.start, Request { size, align }.place(self.addresses(room))?))
+            Some((room.clone(), Request { size, align }.place(self.addresses(room))?))
         };
-        let (room, address) = (self.gaps.candidates(units).find_map(place))
+        let (room, address) = (self.gaps.find(units, place))
             .or_else(|| place(self.top..self.offset(self.region.end)))
             .ok_or(Refusal::Exhausted)?;
         // The region has one address at most with the greatest alignment that a word can hold.
         let align_units = (align >> self.unit_log).clamp(1, 1 << OFFSET_BITS) as u32;
         let offset = self.offset(address);
-        let mut block = Block { serial: 0, offset, units, align_units, is_abandoned: false };
+        let mut block =
+            Block { serial: 0, offset, units, align_units, is_pinned: false, word: 0, index: 0 };
         let is_large = units >> SIZE_BITS != 0;
-        self.large_sizes.try_reserve(is_large.into()).map_err(exhausted)?;
-        self.gaps.reserve()?;
-        block.serial = self.serials.push(self.encode(block).ok_or(Refusal::Invalid)?)?;
+        if is_large {
+            self.large_sizes.try_reserve(1).map_err(exhausted)?;
+        }
+        block.serial =
+            self.serials.push(NonZeroU32::new(self.encode(block)).ok_or(Refusal::Invalid)?)?;
         if is_large {
             self.large_sizes.insert(block.serial, units);
         }
-        let end = if room == self.top { offset + units } else { self.gaps.take(room) };
-        self.top = self.top.max(end);
-        self.gaps.add(room..offset);
-        self.gaps.add(offset + units..end);
+        if room.start == self.top {
+            self.top = offset + units;
+            self.gaps.add(room.start..offset);
+        } else {
+            self.gaps.fill(room, offset..offset + units);
+        }
         Ok(block)
     }
 
-    /// The handle is stale afterwards, even if this fails.
-    pub fn remove(&mut self, block: Block) -> Result<(), Refusal> {
-        if block.units >> SIZE_BITS != 0 {
-            self.large_sizes.remove(&block.serial);
+    /// Frees a block that `find` gave, and returns its units. It needs no memory.
+    #[inline]
+    pub fn remove(&mut self, block: Block) -> Option<u32> {
+        let units = match block.units {
+            0 => self.large_sizes.remove(&block.serial)?,
+            units => units,
+        };
+        self.serials.remove(block.index);
+        if block.offset + units == self.top {
+            self.top = self.gaps.take(self.gaps.before(block.offset)).start;
+        } else {
+            self.gaps.open(block.offset..block.offset + units);
         }
-        if let Err(refusal) = self.gaps.reserve() {
-            self.serials.set(block.serial, self.encode(Block { is_abandoned: true, ..block }));
-            return Err(refusal);
-        }
-        self.serials.set(block.serial, None);
-        let start = self.take_gap_before(block.offset);
-        self.vacate(start..block.offset + block.units);
-        Ok(())
+        Some(units)
     }
 
-    fn take_gap_before(&mut self, end: u32) -> u32 {
-        let start = self.gaps.before(end).start;
-        if start != end {
-            self.gaps.take(start);
-        }
-        start
-    }
-
-    /// Frees a `range` that has no gap before it.
-    fn vacate(&mut self, range: Range<u32>) {
+    /// Frees a `range` that touches no gap, and may be empty.
+    #[inline]
+    pub fn vacate(&mut self, range: Range<u32>) {
         if range.end == self.top {
             self.top = range.start;
         } else {
-            let end = self.gaps.take(range.end);
-            self.gaps.add(range.start..end);
+            self.gaps.add(range);
         }
     }
 
-    /// Where the block would lie if it slid down, unless it is as low as it can be.
-    pub fn lower_offset(&self, block: Block) -> Option<u32> {
-        let lowest = self.address(self.gaps.before(block.offset).start);
-        let offset = self.offset(os::align_up(lowest, self.bytes(block.align_units)));
+    /// Where the block would lie if it slid down towards `floor`, unless it is as low as it can be.
+    #[inline]
+    pub fn lower_offset(&self, block: Block, floor: u32) -> Option<u32> {
+        let offset = self.offset(os::align_up(self.address(floor), self.bytes(block.align_units)));
         (offset < block.offset).then_some(offset)
     }
 
-    /// Room for gaps must have been reserved.
-    pub fn slide(&mut self, block: Block, offset: u32) {
-        let start = self.take_gap_before(block.offset);
-        self.gaps.add(start..offset);
-        self.vacate(offset + block.units..block.offset + block.units);
-        self.serials.set(block.serial, self.encode(Block { offset, ..block }));
+    /// Moves `block` down to `offset` in the `hole` before it, which is not among the gaps, and
+    /// returns the hole after it.
+    #[inline]
+    pub fn slide(&mut self, block: Block, offset: u32, hole: Range<u32>) -> Range<u32> {
+        self.serials.change(block.index, self.encode(Block { offset, ..block }));
+        self.gaps.add(hole.start..offset);
+        offset + block.units..self.gaps.take(self.gaps.after(block.offset + block.units)).end
     }
 
     pub fn shrink_tables(&mut self) {
-        self.gaps.shrink();
         tables::shrink(&mut self.large_sizes);
     }
 
     pub fn clear(&mut self) {
         self.serials.clear();
-        (self.top, self.gaps, self.large_sizes) = Default::default();
+        self.gaps.clear();
+        (self.top, self.large_sizes) = Default::default();
     }
 }

@@ -5,6 +5,7 @@
 //! Under checking, a pinned block is a copy in a stand-in that the last unpin frees, so a pointer
 //! kept past the pin is caught whether or not the block would have moved.
 
+mod bit_set;
 mod gaps;
 mod layout;
 mod pass;
@@ -24,24 +25,29 @@ use super::{Refusal, Request, Settings};
 use crate::accounts::Account;
 use crate::accounts::listing::Member;
 pub use layout::BlockHandle;
-use layout::{Block, LARGEST_REGION, Layout};
+use layout::{LARGEST_REGION, Layout};
 use pass::Pass;
 use tables::{Map, exhausted};
 
-struct Pin {
-    count: u16,
-    /// The address that the program has: the block's, or its stand-in's.
-    address: usize,
+/// A block under checking.
+struct Checked {
+    request: Request,
+    /// The address that the program has while the block is pinned.
+    stand_in: usize,
 }
 
 struct State {
     layout: Layout,
     pass: Option<Pass>,
+    /// How far a cancelled pass had come. Starting again lower down, it might never reach the top.
+    resume_from: Option<u32>,
     /// Where the next pass must start, if one is needed.
     loose_from: Option<u32>,
-    pins: Map<u64, Pin>,
-    /// Under checking, what the program asked for.
-    requests: Map<u64, Request>,
+    /// No block below this was pinned when a pass would have moved it.
+    obstructed_from: Option<u32>,
+    /// The pins after the first, which is in the block's word.
+    nested_pins: Map<u64, u16>,
+    checked: Map<u64, Checked>,
 }
 
 /// `held` is how far up the region is, or may still be, resident.
@@ -78,11 +84,13 @@ impl CompactingHeap {
         let unit = layout::unit_for(size);
         let region = Region::whole(&settings, unit)?;
         let state = State {
-            layout: Layout::new(region.range.clone(), unit),
+            layout: Layout::new(region.range.clone(), unit)?,
             pass: None,
+            resume_from: None,
             loose_from: None,
-            pins: Map::default(),
-            requests: Map::default(),
+            obstructed_from: None,
+            nested_pins: Map::default(),
+            checked: Map::default(),
         };
         let heap = Self {
             account: Account::new(region.range.len()),
@@ -96,10 +104,12 @@ impl CompactingHeap {
 
     pub fn allocate(&self, request: Request) -> Result<BlockHandle, Refusal> {
         let state = &mut *self.state.borrow_mut();
-        state.requests.try_reserve(self.checked.into()).map_err(exhausted)?;
+        if self.checked {
+            state.checked.try_reserve(1).map_err(exhausted)?;
+        }
         let block = state.layout.insert(request)?;
         if self.checked {
-            state.requests.insert(block.serial, request);
+            state.checked.insert(block.serial, Checked { request, stand_in: 0 });
         }
         state.announce(block);
         self.account.used.add(state.layout.bytes(block.units));
@@ -114,83 +124,106 @@ impl CompactingHeap {
     pub fn free(&self, handle: BlockHandle) {
         const FUNCTION: &str = "tide_compacting_free";
         let state = &mut *self.state.borrow_mut();
-        let block = match state.layout.find(handle) {
-            Some(block) if !state.pins.contains_key(&block.serial) => block,
-            Some(_) => self.misuse(FUNCTION, handle, "block is pinned"),
-            None if handle.id == 0 => return,
-            None => self.misuse(FUNCTION, handle, "double free or stale handle"),
-        };
-        if self.checked {
-            state.requests.remove(&block.serial);
+        let block = state.layout.find(handle);
+        if block.is_some_and(|block| block.is_pinned) {
+            self.misuse(FUNCTION, handle, "block is pinned");
         }
-        self.account.used.subtract(state.layout.bytes(block.units));
-        // If this fails, the next pass finishes the job.
-        _ = state.layout.remove(block);
+        let (block, units) =
+            match block.and_then(|block| Some((block, state.layout.remove(block)?))) {
+                Some(removed) => removed,
+                None if handle.id == 0 => return,
+                None => self.misuse(FUNCTION, handle, "double free or stale handle"),
+            };
+        if self.checked {
+            state.checked.remove(&block.serial);
+        }
+        self.account.used.subtract(state.layout.bytes(units));
         state.loosen(block.offset);
     }
 
     /// The block's address, which holds until as many calls of [`Self::unpin`].
+    #[inline]
     pub fn pin(&self, handle: BlockHandle) -> Result<usize, Refusal> {
         let state = &mut *self.state.borrow_mut();
         let block = state.layout.find(handle).ok_or(Refusal::Stale)?;
-        if let Some(pin) = state.pins.get_mut(&block.serial) {
-            pin.count = pin.count.checked_add(1).ok_or(Refusal::Exhausted)?;
-            return Ok(pin.address);
+        let mut address = state.layout.address(block.offset);
+        if block.is_pinned || self.checked {
+            address = self.pin_slowly(state, block.serial, block.is_pinned, address)?;
         }
-        state.pins.try_reserve(1).map_err(exhausted)?;
-        let real = state.layout.address(block.offset);
-        let address = match state.requests.get(&block.serial) {
-            Some(&request) => self.stand_in(real, request)?,
-            None => real,
-        };
-        state.pins.insert(block.serial, Pin { count: 1, address });
+        state.layout.set_pinned(block, true);
         Ok(address)
     }
 
     #[cold]
-    fn stand_in(&self, real: usize, request: Request) -> Result<usize, Refusal> {
-        let stand_in = self.loans.lend(request, real)?;
-        // SAFETY: both have the requested size, and the stand-in is new.
-        unsafe { copy(real, stand_in, request.size) };
-        Ok(stand_in)
+    fn pin_slowly(
+        &self,
+        state: &mut State,
+        serial: u64,
+        is_nested: bool,
+        real: usize,
+    ) -> Result<usize, Refusal> {
+        if is_nested {
+            state.nested_pins.try_reserve(1).map_err(exhausted)?;
+            let count = state.nested_pins.entry(serial).or_default();
+            *count = Some(*count + 1).filter(|&more| more < u16::MAX).ok_or(Refusal::Exhausted)?;
+        }
+        let Some(Checked { request, stand_in }) = state.checked.get_mut(&serial) else {
+            return Ok(real);
+        };
+        if !is_nested {
+            *stand_in = self.loans.lend(*request, real)?;
+            // SAFETY: both have the requested size, and the stand-in is new.
+            unsafe { copy(real, *stand_in, request.size) };
+        }
+        Ok(*stand_in)
     }
 
+    #[inline]
     pub fn unpin(&self, handle: BlockHandle) {
         const FUNCTION: &str = "tide_compacting_unpin";
         let state = &mut *self.state.borrow_mut();
         let Some(block) = state.layout.find(handle) else {
             self.misuse(FUNCTION, handle, "stale handle")
         };
-        let Entry::Occupied(mut pin) = state.pins.entry(block.serial) else {
-            self.misuse(FUNCTION, handle, "block is not pinned")
-        };
-        pin.get_mut().count -= 1;
-        if pin.get().count == 0 {
-            let address = pin.remove().address;
-            self.let_go(state, block, address);
+        if !block.is_pinned {
+            self.misuse(FUNCTION, handle, "block is not pinned");
+        }
+        if (self.checked || !state.nested_pins.is_empty())
+            && !self.unpin_slowly(state, block.serial, state.layout.address(block.offset))
+        {
+            return;
+        }
+        state.layout.set_pinned(block, false);
+        if state.obstructed_from.is_some_and(|lowest| block.offset >= lowest) {
+            state.loosen_if_movable(block.serial);
         }
     }
 
-    fn let_go(&self, state: &mut State, block: Block, address: usize) {
-        if let Some(request) = state.requests.get(&block.serial) {
+    /// Says whether that was the last pin.
+    #[cold]
+    fn unpin_slowly(&self, state: &mut State, serial: u64, real: usize) -> bool {
+        if let Entry::Occupied(mut count) = state.nested_pins.entry(serial) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+            return false;
+        }
+        if let Some(&Checked { request, stand_in }) = state.checked.get(&serial) {
             // SAFETY: both have the requested size, and the program never saw the real block.
-            unsafe { copy(address, state.layout.address(block.offset), request.size) };
-            self.loans.take_back(address);
+            unsafe { copy(stand_in, real, request.size) };
+            self.loans.take_back(stand_in);
         }
-        if state.loose_from.is_none_or(|lowest| block.offset < lowest)
-            && state.layout.lower_offset(block).is_some()
-        {
-            state.loosen(block.offset);
-        }
+        true
     }
 
     /// Frees every block, pinned or not. Every handle becomes stale.
     pub fn reset(&self) {
         let state = &mut *self.state.borrow_mut();
         state.layout.clear();
-        state.pins.clear();
-        state.requests.clear();
-        (state.pass, state.loose_from) = (None, Some(0));
+        state.nested_pins.clear();
+        state.checked.clear();
+        (state.pass, state.resume_from, state.loose_from) = (None, None, Some(0));
         self.account.used.set(0);
         self.loans.clear();
     }

@@ -4,15 +4,18 @@
 use core::ops::Range;
 
 use super::layout::{Block, Layout};
-use super::queue::Queue;
+use super::queue::{CHUNK, Lowest, Queue};
 use super::serials::GROUP;
+use super::tables::PIECE;
 use super::{CompactingHeap, State, copy, tables};
 use crate::arenas::Refusal;
 use crate::sys::os;
 
-/// What a step is charged for a block and for a group of words, so that it is short even if nothing moves.
-const VISIT_COST: usize = 128;
-const GROUP_COST: usize = 8 * GROUP;
+/// What a step is charged for its bookkeeping, as the bytes that take about as long to move: for a
+/// visit to a block, for sorting a chunk of them, and for listing or squeezing a group.
+const VISIT_COST: usize = 64;
+const CHUNK_COST: usize = 32 * CHUNK;
+const GROUP_COST: usize = 32 * GROUP;
 /// A gap that a pinned block keeps open is worth a system call from this size.
 const LARGE_GAP: usize = 64 << 10;
 
@@ -60,20 +63,33 @@ impl State {
         self.loose_from = Some(self.loose_from.map_or(offset, |lowest| lowest.min(offset)));
     }
 
-    /// Tells the pass of a new block. One that has fallen far behind will start again.
+    /// For a block that has lost its last pin.
+    #[inline(never)]
+    pub(super) fn loosen_if_movable(&mut self, serial: u64) {
+        if let Some(block) = self.layout.get(serial)
+            && self.loose_from.is_none_or(|lowest| block.offset < lowest)
+            && self
+                .layout
+                .lower_offset(block, self.layout.gaps.before(block.offset).start)
+                .is_some()
+        {
+            self.loosen(block.offset);
+        }
+    }
+
+    /// Tells the pass of a new block. One that has fallen far behind will list its blocks again.
+    #[inline]
     pub(super) fn announce(&mut self, block: Block) {
         let most = 4 * self.layout.serials.live() + GROUP;
         if let Some(pass) = &mut self.pass
-            && (pass.queue.len() > most || pass.queue.offer(block).is_err())
+            && (pass.queue.offered() > most || pass.queue.offer(block).is_err())
         {
             self.cancel_pass();
         }
     }
 
     fn cancel_pass(&mut self) {
-        if let Some(pass) = self.pass.take() {
-            self.loosen(pass.queue.frontier());
-        }
+        self.resume_from = self.pass.take().map(|pass| pass.queue.frontier());
     }
 }
 
@@ -92,25 +108,32 @@ impl Pass {
         Ok(())
     }
 
-    /// The lowest block that has not had its turn, with its size.
-    fn next(&mut self, layout: &Layout, budget: &mut Budget) -> Result<Option<Block>, Halt> {
-        let mut current = self.current.and_then(|serial| layout.get(serial));
+    /// The lowest block in the queue, which stays there.
+    #[inline(always)]
+    fn peek(&mut self, layout: &Layout, budget: &mut Budget) -> Result<Option<Block>, Halt> {
         loop {
-            let above = match (current, self.queue.peek(layout)) {
-                (None, None) => return Ok(None),
-                (Some(_), None) => layout.top(),
-                (Some(_), Some(Some(above))) => above.offset,
-                (_, Some(lowest)) => {
-                    budget.spend(VISIT_COST)?;
-                    self.queue.pop(lowest);
-                    current = current.or(lowest);
-                    self.current = current.map(|block| block.serial);
-                    continue;
+            match self.queue.lowest() {
+                Lowest::None => return Ok(None),
+                Lowest::Unsorted => {
+                    budget.spend(CHUNK_COST)?;
+                    self.queue.spread(layout);
                 }
-            };
-            let end = layout.gaps.before(above).start;
-            return Ok(current.map(|block| block.ending_at(end)));
+                Lowest::Serial(serial) => {
+                    if let Some(block) = layout.get(serial) {
+                        return Ok(Some(block));
+                    }
+                    budget.spend(VISIT_COST)?;
+                    self.queue.pop(None);
+                }
+            }
         }
+    }
+
+    /// Gives the turn to the `lowest` block in the queue.
+    fn turn_to(&mut self, lowest: Option<Block>) -> Option<Block> {
+        lowest.inspect(|_| self.queue.pop(lowest));
+        self.current = lowest.map(|block| block.serial);
+        lowest
     }
 }
 
@@ -119,13 +142,14 @@ impl CompactingHeap {
     /// always makes progress, so it exceeds the budget if its first block does.
     pub fn compact(&self, budget: usize) -> bool {
         let state = &mut *self.state.borrow_mut();
-        if state.pass.is_none() {
-            state.pass = state.loose_from.take().map(|frontier| Pass {
-                unlisted: 0..state.layout.serials.next(),
-                queue: Queue::new(frontier),
-                current: None,
-                is_lowered: false,
-            });
+        if state.pass.is_none()
+            && let Some(frontier) = state.resume_from.or(state.loose_from)
+        {
+            let Ok(queue) = Queue::new(frontier, &state.layout) else { return false };
+            let unlisted = 0..state.layout.serials.next();
+            state.pass = Some(Pass { unlisted, queue, current: None, is_lowered: false });
+            state.resume_from.take().or_else(|| state.loose_from.take());
+            state.obstructed_from.take_if(|lowest| *lowest >= frontier);
         }
         match self.advance(state, &mut Budget { left: budget, is_untouched: true }) {
             Ok(()) => state.pass = None,
@@ -139,55 +163,79 @@ impl CompactingHeap {
     }
 
     fn advance(&self, state: &mut State, budget: &mut Budget) -> Result<(), Halt> {
-        let State { layout, pins, pass: Some(pass), .. } = state else { return Ok(()) };
-        pass.list(layout, budget)?;
-        while let Some(block) = pass.next(layout, budget)? {
-            self.visit(layout, block, pins.contains_key(&block.serial), budget)?;
-            pass.current = None;
-        }
+        let State { layout, nested_pins, obstructed_from, pass: Some(pass), .. } = state else {
+            return Ok(());
+        };
         if !pass.is_lowered {
+            pass.list(layout, budget)?;
+            let mut hole = 0..0;
+            let outcome = self.slide_blocks(layout, pass, &mut hole, obstructed_from, budget);
+            layout.vacate(hole);
+            outcome?;
             // New blocks are already as low as they can be.
-            pass.queue = Queue::new(u32::MAX);
+            pass.queue.close();
             self.lower_top(layout.address(layout.top()), budget)?;
             pass.is_lowered = true;
         }
+        while pass.queue.is_bulky() {
+            budget.spend(2 * PIECE)?;
+            pass.queue.release_piece();
+        }
+        while layout.gaps.is_loose() {
+            budget.spend(PIECE)?;
+            layout.gaps.release_piece();
+        }
         while layout.serials.is_loose() {
-            budget.spend(GROUP_COST)?;
+            budget.spend(if layout.serials.is_releasing() { PIECE } else { GROUP_COST })?;
             if !layout.serials.squeeze() {
                 break;
             }
         }
         layout.shrink_tables();
-        tables::shrink(pins);
+        tables::shrink(nested_pins);
         Ok(())
     }
 
-    fn visit(
+    /// The `hole` that travels up with the pass stays out of the gaps, until the caller puts it back.
+    fn slide_blocks(
         &self,
         layout: &mut Layout,
-        block: Block,
-        is_pinned: bool,
+        pass: &mut Pass,
+        hole: &mut Range<u32>,
+        obstructed_from: &mut Option<u32>,
         budget: &mut Budget,
     ) -> Result<(), Halt> {
-        if block.is_abandoned {
-            layout.remove(block)?;
-        } else if let Some(offset) = layout.lower_offset(block).filter(|_| !is_pinned) {
-            budget.spend(layout.bytes(block.units))?;
-            layout.gaps.reserve()?;
-            // SAFETY: the block is unpinned, and the gap below it is free.
-            unsafe {
-                copy(
-                    layout.address(block.offset),
-                    layout.address(offset),
-                    layout.bytes(block.units),
-                )
-            };
-            layout.slide(block, offset);
-        } else {
-            let gap = layout.addresses(layout.gaps.before(block.offset));
-            if gap.len() >= LARGE_GAP {
-                self.release(gap);
+        let mut current = pass.current.and_then(|serial| layout.get(serial));
+        if current.is_none() {
+            let lowest = pass.peek(layout, budget)?;
+            current = pass.turn_to(lowest);
+        }
+        while let Some(block) = current {
+            let above = pass.peek(layout, budget)?;
+            let end = above.map_or(layout.top(), |above| layout.gaps.before(above.offset).start);
+            let block = block.ending_at(end);
+            if hole.end != block.offset {
+                layout.vacate(hole.clone());
+                *hole = layout.gaps.take(layout.gaps.before(block.offset));
             }
+            let target = layout.lower_offset(block, hole.start);
+            if let Some(offset) = target.filter(|_| !block.is_pinned) {
+                let size = layout.bytes(block.units);
+                budget.spend(VISIT_COST + size)?;
+                // SAFETY: the block is unpinned, and the hole below it is free.
+                unsafe { copy(layout.address(block.offset), layout.address(offset), size) };
+                *hole = layout.slide(block, offset, hole.clone());
+            } else {
+                budget.spend(VISIT_COST)?;
+                if target.is_some() && obstructed_from.is_none_or(|lowest| block.offset < lowest) {
+                    *obstructed_from = Some(block.offset);
+                }
+                let gap = layout.addresses(hole.clone());
+                if gap.len() >= LARGE_GAP {
+                    self.release(gap);
+                }
+            }
+            current = pass.turn_to(above);
         }
         Ok(())
     }

@@ -14,10 +14,11 @@ use crate::heap;
 use crate::sys::os;
 use crate::tuning::KIB;
 
-/// Fewer bytes are not worth a system call.
-const WORTH_RELEASING: usize = 64 * KIB;
+/// What a step releases at a time. Under half as much is not worth a system call.
+pub const PIECE: usize = 64 * KIB;
 
 pub type Vec<T> = allocator_api2::vec::Vec<T, Tables>;
+pub type Zeros = allocator_api2::boxed::Box<[u64], Tables>;
 pub type Map<K, V> = hashbrown::HashMap<K, V, FixedState, Tables>;
 
 #[derive(Clone, Copy, Default)]
@@ -29,6 +30,10 @@ unsafe impl Allocator for Tables {
         // Zeroed blocks get no huge pages, which would make the room for growth resident.
         let block = heap::allocate_aligned_zeroed(layout.size(), layout.align());
         NonNull::new(ptr::slice_from_raw_parts_mut(block, layout.size())).ok_or(AllocError)
+    }
+
+    fn allocate_zeroed(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        self.allocate(layout)
     }
 
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
@@ -47,16 +52,37 @@ unsafe impl Allocator for Tables {
 unsafe fn release(range: Range<usize>) {
     let pages = os::inner(range, os::page_size());
     // SAFETY: the caller's promise.
-    _ = pages.len() >= WORTH_RELEASING && unsafe { os::release(pages) };
+    _ = pages.len() >= PIECE / 2 && unsafe { os::release(pages) };
+}
+
+/// Words that take no memory until they are written.
+pub fn zeros(length: usize) -> Result<Zeros, Refusal> {
+    let words = Zeros::try_new_zeroed_slice_in(length, Tables).map_err(exhausted)?;
+    // SAFETY: zero is a valid word.
+    let mut words = unsafe { words.assume_init() };
+    release_zeros(&mut words);
+    Ok(words)
+}
+
+/// Releases the pages of `words`, which are all zero.
+pub fn release_zeros(words: &mut [u64]) {
+    let Range { start, end } = words.as_mut_ptr_range();
+    // SAFETY: they are ours, and read as zero again.
+    unsafe { release(start.addr()..end.addr()) }
+}
+
+/// Releases the pages of a `part` of the room after the end of `list`.
+pub fn release_spare<T>(list: &mut Vec<T>, part: Range<usize>) {
+    let Range { start, end } = list.spare_capacity_mut()[part].as_mut_ptr_range();
+    // SAFETY: that part of the list's block holds nothing.
+    unsafe { release(start.addr()..end.addr()) }
 }
 
 /// Shortens `list`, and releases the pages that the rest took.
 pub fn truncate<T>(list: &mut Vec<T>, length: usize) {
     let dropped = list.len() - length;
     list.truncate(length);
-    let Range { start, end } = list.spare_capacity_mut()[..dropped].as_mut_ptr_range();
-    // SAFETY: that part of the list's block holds nothing now.
-    unsafe { release(start.addr()..end.addr()) }
+    release_spare(list, 0..dropped);
 }
 
 /// Moves a mostly empty `map` to a smaller block, if one can be had.
