@@ -9,7 +9,7 @@ SECTIONS {
         KEEP(*(SORT_NONE(.fini)))
         *crtbegin*.o(.text) *libc_nonshared.a:*(.text)
         *(.text.*7replace7startup* .text.*3api7startup* .text.*7options4load*)
-        *(.text.*12deep_binding[5-7][asv]*)
+        *(.text.*12deep_binding[5-7][adisv]* .text.*12deep_binding10each_image*)
         *(.text.malloc .text.free .text.calloc .text.realloc .text.__libc_* .text._Z[nd][wal]*)
         *(.text.*7replace6malloc* .text.*3api5front* .text.*3api1c3new*)
         *(.text.*4heap8allocate* .text.*4heap4free* .text.*4heap6thread* .text.*4heap8registry*)
@@ -30,7 +30,7 @@ SECTIONS {
         *(.data.*5debug7scratch* .bss.*5debug7scratch* .data.*5debug7tracker* .bss.*5debug5guard*)
         *(.bss.*5debug6unwind* .bss.*5debug7threads* .bss.*6arenas* .bss.*8accounts*)
         *(.bss.*5debug[4-8][clrt]* .bss.*5debug8sampling* .bss.*9DIRECTORY* .data.*5debug7threads*)
-        *(.bss.*4heap5sweep* .bss.*7reclaim5ROVER* .bss.*8framehop* .bss.*3api4info*)
+        *(.bss.*4heap5sweep* .bss.*7reclaim5ROVER* .bss.*8framehop* .bss.*3api4info* .bss.*12deep_binding*4NEXT*)
         *(.data.*10tidemalloc5large* .bss.*10tidemalloc5large* .bss.*NO_REMOTE_FREES*)
     }
     /* Zeros are in the file too, since the loader would make another mapping for them. */

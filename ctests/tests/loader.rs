@@ -73,6 +73,35 @@ fn dlopen_searches_the_path_of_its_caller() {
 }
 
 #[test]
+fn dlopen_works_among_other_wrappers() {
+    require!(Glibc, Native);
+    let plugin = Program::new("loader/deepbind-plugin.c").build_plugin();
+    let host = Program::new("loader/deepbind-host.c").build();
+    let of_dlopen = Program::new("loader/dlopen-wrapper.c");
+    for (wrapper, output) in [
+        (Program::new("loader/dlsym-wrapper.c"), ""),
+        (of_dlopen.clone().flag("-Wl,--hash-style=sysv"), "wrapped\n"),
+        (of_dlopen, "wrapped\n"),
+    ] {
+        let wrapper = wrapper.linkage(Linkage::Absent).build_plugin();
+        let (wrapper, ours) = (wrapper.display(), library().shared.display());
+        for order in [format!("{wrapper} {ours}"), format!("{ours} {wrapper}")] {
+            let run = host.run().env("LD_PRELOAD", &order).arg(&plugin).arg("now");
+            assert_eq!(run.succeeds().stdout, output, "{order}");
+        }
+    }
+}
+
+#[test]
+fn dlopen_works_where_libc_comes_first() {
+    require!(Glibc);
+    let program = Program::new("loader/dlopen-after-libc.c").linkage(Linkage::Absent);
+    let directory = library().shared.parent().unwrap();
+    let program = program.flag("-Wl,--no-as-needed,-ldl,-lc").flag(&library().shared).build();
+    program.run().env("LD_LIBRARY_PATH", directory).succeeds();
+}
+
+#[test]
 fn the_usual_code_comes_first() {
     let symbols = Run::new("nm").args(["--numeric-sort", "-C"]).arg(&library().shared).succeeds();
     let place = |name: &str| symbols.stdout.find(name).unwrap_or_else(|| panic!("no {name}"));

@@ -1,8 +1,10 @@
 //! Finds dynamic symbols in a loaded ELF image. `dlsym` would lock and may allocate.
 
 use core::ffi::{CStr, c_char};
+use core::ops::Range;
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 
+const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
@@ -39,7 +41,8 @@ pub struct Image {
     pub base: usize,
     names: *const c_char,
     symbols: *mut Elf64_Sym,
-    hash_table: *const u32,
+    /// The GNU table, or else the number of symbols to search without it.
+    hash_table: Result<*const u32, usize>,
 }
 
 impl Image {
@@ -59,7 +62,7 @@ impl Image {
         unsafe { Self::new(address.wrapping_sub(first.p_vaddr as usize), segments) }
     }
 
-    /// `None` if the image has no GNU hash table.
+    /// `None` if the image has no dynamic symbols.
     ///
     /// # Safety
     /// `segments` must describe an image that stays loaded at `base`.
@@ -77,27 +80,42 @@ impl Image {
             base,
             names: find(DT_STRTAB)? as _,
             symbols: find(DT_SYMTAB)? as _,
-            hash_table: find(DT_GNU_HASH)? as _,
+            hash_table: match find(DT_GNU_HASH) {
+                Some(table) => Ok(table as _),
+                // SAFETY: the older table's second word counts the symbols.
+                None => Err(unsafe { *(find(DT_HASH)? as *const u32).add(1) } as usize),
+            },
         })
     }
 
     /// The symbol table's entries for `name`, one per version.
     pub fn definitions(&self, name: &CStr) -> impl Iterator<Item = *mut Elf64_Sym> {
+        self.candidates(name)
+            .map(|index| self.symbols.wrapping_add(index))
+            // SAFETY: the indices are within the symbol table, whose names are terminated.
+            .filter(move |&symbol| unsafe {
+                (*symbol).st_shndx != 0
+                    && CStr::from_ptr(self.names.add((*symbol).st_name as usize)) == name
+            })
+    }
+
+    fn candidates(&self, name: &CStr) -> Range<usize> {
+        let table = match self.hash_table {
+            Ok(table) => table,
+            Err(count) => return 0..count,
+        };
         let hash = (name.to_bytes().iter())
             .fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
         // SAFETY: the table's header, buckets and chains say how far it reaches.
-        let word = |index: usize| unsafe { *self.hash_table.add(index) } as usize;
+        let word = |index: usize| unsafe { *table.add(index) } as usize;
         let (bucket_count, first_hashed, buckets) = (word(0), word(1), 4 + 2 * word(2));
         let first = (hash as usize).checked_rem(bucket_count).map(|slot| word(buckets + slot));
-        let chain = move |index: usize| word(buckets + bucket_count + index - first_hashed);
+        let Some(first) = first.filter(|&index| index != 0) else { return 0..0 };
+        let mut last = first;
         // The low bit ends a chain.
-        core::iter::successors(first.filter(|&index| index != 0), move |&index| {
-            (chain(index) & 1 == 0).then_some(index + 1)
-        })
-        .map(|index| self.symbols.wrapping_add(index))
-        // SAFETY: chains index the symbol table, whose names are terminated.
-        .filter(move |&symbol| unsafe {
-            CStr::from_ptr(self.names.add((*symbol).st_name as usize)) == name
-        })
+        while word(buckets + bucket_count + last - first_hashed) & 1 == 0 {
+            last += 1;
+        }
+        first..last + 1
     }
 }

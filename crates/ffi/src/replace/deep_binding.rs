@@ -30,8 +30,9 @@ macro_rules! redirect_before {
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         pub unsafe extern "C" fn $name($($argument: $type),*) -> *mut c_void {
-            extern "C" fn next() -> *mut c_void {
-                redirect_and_find($text)
+            extern "C" fn next() -> usize {
+                static NEXT: Field<usize> = Field::zero();
+                redirect_and_find($text, &NEXT)
             }
             core::arch::naked_asm!(pass_on!(), next = sym next)
         }
@@ -41,25 +42,53 @@ macro_rules! redirect_before {
 redirect_before!(dlopen(file: *const c_char, mode: c_int), c"dlopen");
 redirect_before!(dlmopen(namespace: libc::Lmid_t, file: *const c_char, mode: c_int), c"dlmopen");
 
-fn redirect_and_find(name: &CStr) -> *mut c_void {
-    if !REDIRECTED.get() && super::startup::witness_is_ours() {
-        search(false);
+fn redirect_and_find(name: &CStr, next: &Field<usize>) -> usize {
+    if next.get() == 0 {
+        if !REDIRECTED.get() && super::startup::witness_is_ours() {
+            search(false);
+        }
+        let found = next_definition(name);
+        next.set(
+            found.unwrap_or_else(|| {
+                report::fatal(format_args!("cannot find the C library's dlopen"))
+            }),
+        );
     }
-    // SAFETY: the name is terminated.
-    let next = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
-    if next.is_null() {
-        report::fatal(format_args!("cannot find the C library's dlopen"));
-    }
-    next
+    next.get()
 }
 
-struct Search {
-    /// Whether to leave libc as it is for now.
-    can_wait: bool,
-    is_main_program: bool,
-    /// Whether we come before libc in the order in which symbols are looked up.
-    precedes_libc: bool,
-    found_libc: bool,
+/// The first definition after ours, or glibc's if that comes before. `dlsym` will not do: its
+/// wrappers call `dlopen` and change what RTLD_NEXT means, and nothing may come after us.
+fn next_definition(name: &CStr) -> Option<usize> {
+    let (mut is_after_us, mut found) = (false, None);
+    each_image(|image, segments, _| {
+        if is_own(image, segments) {
+            is_after_us = true;
+        } else if is_after_us || defines(image, c"gnu_get_libc_version") || is_libdl(image) {
+            // SAFETY: the symbol is in the image's table.
+            let address = |symbol: *mut Elf64_Sym| unsafe { (*symbol).st_value } as usize;
+            found = image
+                .definitions(name)
+                .next()
+                .map(|symbol| image.base.wrapping_add(address(symbol)));
+        }
+        found.is_some()
+    });
+    found
+}
+
+/// Before glibc 2.34, the loader's functions are in a library of their own. It defines its versions
+/// as symbols, which a wrapper of those functions does not.
+fn is_libdl(image: &Image) -> bool {
+    defines(image, c"dlinfo") && defines(image, c"GLIBC_PRIVATE")
+}
+
+fn defines(image: &Image, name: &CStr) -> bool {
+    image.definitions(name).next().is_some()
+}
+
+fn is_own(image: &Image, segments: &[Elf64_Phdr]) -> bool {
+    segment_of(segments, super::startup::own_witness().wrapping_sub(image.base)).is_some()
 }
 
 /// Returns false if libc comes first after all, in which case nothing is changed.
@@ -67,35 +96,46 @@ pub fn arrange() -> bool {
     search(is_ours!(dlopen))
 }
 
-fn search(can_wait: bool) -> bool {
-    let mut search =
-        Search { can_wait, is_main_program: true, precedes_libc: false, found_libc: false };
-    // SAFETY: the callback gets `search`, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.precedes_libc || !search.found_libc
+/// With `can_wait`, libc stays as it is if we export `dlopen`.
+fn search(mut can_wait: bool) -> bool {
+    // The first is whether we come before libc in the order in which symbols are looked up.
+    let (mut precedes_libc, mut found_libc) = (false, false);
+    each_image(|image, segments, is_main_program| {
+        if is_own(image, segments) {
+            precedes_libc = is_main_program || defines(image, c"__libc_pvalloc");
+            can_wait &= defines(image, c"dlopen");
+        } else if defines(image, c"gnu_get_libc_version") {
+            found_libc = true;
+            if precedes_libc && !can_wait && !REDIRECTED.get() {
+                patch(image, segments);
+                REDIRECTED.set(true);
+            }
+        }
+        found_libc
+    });
+    precedes_libc || !found_libc
 }
 
-unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-    // SAFETY: the loader describes a loaded image, and passes on our pointer.
-    let (info, search) = unsafe { (&*info, &mut *search.cast::<Search>()) };
-    // SAFETY: as above.
-    let segments = unsafe { core::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-    let base = info.dlpi_addr as usize;
-    let is_main_program = core::mem::take(&mut search.is_main_program);
-    // SAFETY: the loader's lock keeps the image loaded.
-    let Some(image) = (unsafe { Image::new(base, segments) }) else { return 0 };
-    let defines = |name| image.definitions(name).next().is_some();
-    if segment_of(segments, super::startup::own_witness().wrapping_sub(base)).is_some() {
-        search.precedes_libc = is_main_program || defines(c"__libc_pvalloc");
-        search.can_wait &= defines(c"dlopen");
-    } else if defines(c"gnu_get_libc_version") {
-        search.found_libc = true;
-        if search.precedes_libc && !search.can_wait && !REDIRECTED.get() {
-            patch(&image, segments);
-            REDIRECTED.set(true);
-        }
+/// Calls `action` under the loader's lock for each image in order, until it returns true. Its last
+/// argument says whether that is the main program.
+fn each_image(mut action: impl FnMut(&Image, &[Elf64_Phdr], bool) -> bool) {
+    type Walk<'a> = (&'a mut dyn FnMut(&Image, &[Elf64_Phdr], bool) -> bool, bool);
+
+    unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, walk: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a loaded image, and passes on our pointer.
+        let (info, (action, is_first)) = unsafe { (&*info, &mut *walk.cast::<Walk>()) };
+        // SAFETY: as above.
+        let segments =
+            unsafe { core::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let is_main_program = core::mem::take(is_first);
+        // SAFETY: the loader's lock keeps the image loaded.
+        let image = unsafe { Image::new(info.dlpi_addr as usize, segments) };
+        image.is_some_and(|image| action(&image, segments, is_main_program)).into()
     }
-    search.found_libc.into()
+
+    let mut walk: Walk = (&mut action, true);
+    // SAFETY: the callback gets `walk`, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut walk).cast()) };
 }
 
 fn segment_of(segments: &[Elf64_Phdr], offset: usize) -> Option<&Elf64_Phdr> {
