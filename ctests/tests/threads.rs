@@ -10,6 +10,7 @@ cases! {
     cursors_and_caches_are_taken_safely: "threads/taken-while-stopped.c", needs Native,
         with ["signal 1", "nap 2", "vfork 3"];
     large_blocks_are_shared: "threads/large-blocks-are-shared.c", needs Native;
+    leased_blocks: "threads/leased-blocks.c", needs Native;
     growth_under_a_limit: "threads/growth-under-a-limit.c", needs Native;
     producer_and_consumer: "threads/producer-and-consumer.c", needs Native,
         with ["64", "1000", "8000", "262144"];
