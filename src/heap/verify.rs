@@ -12,6 +12,7 @@ pub fn verify() -> Result<(), &'static str> {
     nursery::verify()?;
     HEAPS.iter().try_for_each(|heap| {
         heap.small.verify()?;
-        heap.medium.verify(lookup::spans())
+        // The chunks are listed only under the heap's lock, since it may take a new one until then.
+        heap.medium.verify(core::iter::once_with(lookup::spans).flatten())
     })
 }
