@@ -26,6 +26,8 @@ pub const EAGER_HEAPS: usize = 4;
 pub const SPLIT_WASTE_KIB: u8 = 96;
 /// A class with this many slabs is expected to fill the next one.
 pub const DENSE_SLABS: u32 = 1;
+/// The same after the first heaps: in huge pages, the unused ends of many threads' slabs add up.
+pub const LATER_DENSE_SLABS: u32 = 4;
 /// Such classes share this in slots offered to their cursors at a time, which nobody can purge while
 /// the thread runs. Each gets at least the second figure, and a share of what it already holds.
 pub const OFFER_BYTES: usize = 384 * KIB;

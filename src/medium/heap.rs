@@ -327,14 +327,14 @@ impl Locked {
         true
     }
 
-    /// Takes a region a quarter the size of those held, and returns its anchor.
+    /// Takes a region an eighth the size of those held, and returns its anchor.
     #[cold]
     fn add_region(&self) -> Option<&'static Cell> {
         let held = self.holdings().size();
         if policy::exceeds_limit(STRIDE) {
             return None;
         }
-        let wanted = (held / 4 / GRANULE).clamp(REGION_GRANULES, GRANULES);
+        let wanted = (held / 8 / GRANULE).clamp(REGION_GRANULES, GRANULES);
         let (chunk, range) = page_heap::take(wanted, held >= DENSE_REGION_BYTES)?;
         let first = granule_of(range.start);
         for span in chunk.spans_of(range.clone()) {

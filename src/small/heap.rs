@@ -45,7 +45,7 @@ pub struct SmallHeap {
     /// It has no thread, so the lock's holder has the owner's rights.
     pub(super) abandoned: Field<bool>,
 
-    pub(super) promotes_eagerly: Field<bool>,
+    pub(super) is_among_first: Field<bool>,
     pub(super) central: central::Member,
     pub(super) meter: Link<Meter>,
     pub(super) classes: [Class; CLASSES],
@@ -65,14 +65,14 @@ impl SmallHeap {
     ///
     /// # Safety
     /// `heap` must be zeroed metadata that nothing refers to yet.
-    pub unsafe fn initialise(heap: *mut Self, promotes_eagerly: bool) {
+    pub unsafe fn initialise(heap: *mut Self, is_among_first: bool) {
         // SAFETY: the caller's promise. Zero is valid for everything but the cursors.
         let heap: &'static Self = unsafe {
             heap.cast::<Cursors>().copy_from_nonoverlapping(&NO_CURSORS, 1);
 
             &*heap
         };
-        heap.promotes_eagerly.set(promotes_eagerly);
+        heap.is_among_first.set(is_among_first);
         central::enrol(heap);
     }
 

@@ -13,8 +13,8 @@ use crate::pages::{page_heap, policy};
 use crate::sys::os::{self, align_up};
 use crate::sys::report;
 use crate::tuning::{
-    CELLS_PER_CLASS, DENSE_SLABS, KIB, LEAST_OFFER_BYTES, OFFER_BYTES, OFFER_DIVISOR,
-    PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
+    CELLS_PER_CLASS, DENSE_SLABS, KIB, LATER_DENSE_SLABS, LEAST_OFFER_BYTES, OFFER_BYTES,
+    OFFER_DIVISOR, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
 };
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -192,7 +192,8 @@ impl Locked {
             self.spare_count.update(|count| count - 1);
             return Some(Slab(spare));
         }
-        let (chunk, range) = page_heap::take(1, class.slabs.get() >= DENSE_SLABS)?;
+        let dense_from = if self.is_among_first.get() { DENSE_SLABS } else { LATER_DENSE_SLABS };
+        let (chunk, range) = page_heap::take(1, class.slabs.get() >= dense_from)?;
         let span = chunk.span(granule_of(range.start));
         span.extent.set(0);
         self.holdings().adopt(span);

@@ -90,7 +90,7 @@ impl Locked {
         }
         policy::tick();
         slab.arm_tick(interval.min(policy::patience()));
-        if slab.is_cell.get() && self.promotes_eagerly.get() {
+        if slab.is_cell.get() && self.is_among_first.get() {
             self.classes[slab.class().index()].heat.set(PROMOTION_HEAT);
             self.drop_cursor(slab);
         }
