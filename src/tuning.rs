@@ -126,6 +126,8 @@ pub const TEARDOWN_DIVISOR: usize = 8;
 /// A heap reports to the shared totals once it is this far from its last report. The distance
 /// grows while it swings back and forth, so that steady work writes no shared line.
 pub const REPORT_BYTES: core::ops::RangeInclusive<usize> = 16 * KIB..=512 * KIB;
+/// The distance is at least this share of the heap's spans.
+pub const REPORT_DIVISOR: usize = 256;
 /// A heap's first reports are made for every page, so that a light thread hides nothing.
 pub const EXACT_REPORTS: u8 = 100;
 /// Huge pages start here, where the unused part of one is a small share of the heap.

@@ -57,6 +57,15 @@ impl<C: Chain, const FLOOR_LOG: u32, const WORDS: usize> Bins<C, FLOOR_LOG, WORD
         }
     }
 
+    /// Moves `node` to the bin of its `new` size, if that is another.
+    #[inline(always)]
+    pub fn resize(&self, node: &'static C::Node, old: usize, new: usize) {
+        if old.min(new) >> FLOOR_LOG == 0 || Self::bin(old) != Self::bin(new) {
+            self.remove(node, old);
+            self.insert(node, new);
+        }
+    }
+
     #[inline(always)]
     fn occupied_from(&self, bin: usize) -> Option<usize> {
         let mut mask = u64::MAX << (bin % 64);

@@ -17,10 +17,17 @@ pub(super) const IMPOSSIBLE: usize = 1 << 56;
 pub fn allocate(size: usize) -> *mut u8 {
     let reused = thread::heap().and_then(|heap| match SizeClass::of(size.max(1)) {
         Some(class) => heap.small.advance(heap.small.cursors.route(class)),
-        None if size < LARGE_MIN => heap.medium.cache.take(units_for(size), QUANTUM),
+        None if size < LARGE_MIN => medium(heap, size),
         None => None,
     });
     reused.map_or_else(|| allocate_slowly(size, QUANTUM, false), |address| address as *mut u8)
+}
+
+#[inline(never)]
+fn medium(heap: &'static Heap, size: usize) -> Option<usize> {
+    let address = heap.medium.allocate(units_for(size), QUANTUM);
+    reclaim::if_over_budget(Cause::ArenaGrowth, size);
+    address
 }
 
 /// `alignment` is a power of two.

@@ -64,7 +64,7 @@ fn free_medium(address: usize, span: &Span, cell: &'static Cell) {
             heap.medium.keep_or_free(span, cell, address);
         }
 
-        None => MediumHeap::free(cell),
+        None => MediumHeap::free(span, cell),
     }
     reclaim::if_over_budget(Cause::Free, size);
 }

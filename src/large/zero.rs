@@ -23,7 +23,7 @@ pub(super) unsafe fn clear(block: Range<usize>, stale: Option<Range<usize>>) {
         let piece = start..stale.end.min(start + PIECE);
         // SAFETY: the caller's promise, for all three.
         unsafe {
-            let prefers_release = piece.len() >= MIB / 4 && is_sparse(&piece);
+            let prefers_release = piece.len() >= MIB && is_sparse(&piece);
             if !(prefers_release && os::release(piece.clone())) {
                 (piece.start as *mut u8).write_bytes(0, piece.len());
             }

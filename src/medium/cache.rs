@@ -184,9 +184,13 @@ impl Cache {
     #[inline(always)]
     unsafe fn push(&self, block: &'static Cell, start: usize, room: usize) -> bool {
         let units = block.units();
-        let (bin, total) = (bin(units), self.units.get() + units);
+        let total = self.units.get() + units;
+        if total > room {
+            return false;
+        }
+        let bin = bin(units);
         let depth = self.depths[bin].get();
-        if total > room || usize::from(depth) >= CACHE_DEPTH {
+        if usize::from(depth) >= CACHE_DEPTH {
             return false;
         }
         // SAFETY: a block has units, so there is room, and the depth was checked.

@@ -35,6 +35,15 @@ pub struct Cell {
     neighbours: Field<u32>,
 }
 
+/// Where a block is, and the gap after it.
+pub(super) struct Place {
+    pub chunk: &'static Chunk,
+    /// The record of some granule of its region.
+    pub span: &'static Span,
+    pub start: usize,
+    pub gap: core::ops::Range<usize>,
+}
+
 /// The units of the block that serves `size` bytes, which is below 128 KiB.
 #[inline(always)]
 pub const fn units_for(size: usize) -> usize {
@@ -137,26 +146,39 @@ impl Cell {
     }
 
     #[inline(always)]
-    fn index(&self) -> usize {
-        usize::from(self.granule.get()) * SIDE_WORDS + self.address() / 8 % SIDE_WORDS
+    pub(super) fn place(&self) -> Place {
+        let (granule, chunk, index) = self.locate();
+        let start = self.start_in(chunk.start.get(), index);
+        let end = start + self.size();
+        Place { chunk, span: chunk.span(granule), start, gap: end..end + self.gap() * QUANTUM }
+    }
+
+    /// Its granule, its chunk, and its index in that chunk's side table.
+    #[inline(always)]
+    fn locate(&self) -> (usize, &'static Chunk, usize) {
+        let granule = usize::from(self.granule.get());
+        let index = granule * SIDE_WORDS + self.address() / 8 % SIDE_WORDS;
+        let chunk = self.address() - index * 8 - core::mem::offset_of!(Chunk, primary);
+        // SAFETY: a cell in use knows its place in its chunk's side table.
+        (granule, unsafe { &*(chunk as *const Chunk) }, index)
     }
 
     #[inline(always)]
     pub(super) fn chunk(&self) -> &'static Chunk {
-        let chunk = self.address() - self.index() * 8 - core::mem::offset_of!(Chunk, primary);
-        // SAFETY: a cell in use knows its place in its chunk's side table.
-        unsafe { &*(chunk as *const Chunk) }
+        self.locate().1
     }
 
     /// The record of some granule of the block's region.
     #[inline(always)]
     pub(super) fn span(&self) -> &'static Span {
-        self.chunk().span(self.granule.get().into())
+        let (granule, chunk, _) = self.locate();
+        chunk.span(granule)
     }
 
     #[inline(always)]
     pub fn start(&self) -> usize {
-        self.start_in(self.chunk().start.get(), self.index())
+        let (_, chunk, index) = self.locate();
+        self.start_in(chunk.start.get(), index)
     }
 
     /// The same for a copy of cell `index` of the chunk at `chunk`.
@@ -193,21 +215,20 @@ impl Cell {
     /// The addresses of the gap.
     #[inline(always)]
     pub(super) fn gap_range(&self) -> core::ops::Range<usize> {
-        let end = self.start() + self.size();
-        end..end + self.gap() * QUANTUM
+        self.place().gap
     }
 
     #[inline(always)]
     pub(super) fn previous(&self) -> &'static Self {
         let distance = (self.neighbours.get() >> GAP_BITS) as usize;
-        // SAFETY: `set_previous` stored the distance to a cell of the same table.
+        // SAFETY: `set_neighbours` stored the distance to a cell of the same table.
         unsafe { &*((self.address() - distance * 8) as *const Self) }
     }
 
     #[inline(always)]
-    pub(super) fn set_previous(&self, previous: &Self) {
+    pub(super) fn set_neighbours(&self, previous: &Self, gap: usize) {
         let distance = (self.address() - previous.address()) / 8;
-        self.neighbours.set((distance as u32) << GAP_BITS | self.gap() as u32);
+        self.neighbours.set((distance as u32) << GAP_BITS | gap as u32);
     }
 }
 

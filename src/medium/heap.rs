@@ -1,21 +1,20 @@
-//! One heap's regions: splitting gaps, merging blocks into them, and resizing in place.
+//! One heap's regions, and the choice of a gap among them.
 
 use super::cache::Cache;
 use super::cell::{Cell, Gaps, STRIDE, State};
 use super::inbox::Inbox;
 use super::transfer::Member;
 use crate::collections::bins::Bins;
-use crate::pages::chunk::{Chunk, GRANULE, GRANULES, SIDE_WORDS, granule_of};
+use crate::pages::chunk::{GRANULE, GRANULES, SIDE_WORDS, granule_of};
 use crate::pages::custody::{self, Custody, Guarded};
 use crate::pages::page_heap::{self, REGION_GRANULES};
 use crate::pages::policy;
 use crate::pages::span::{Kind, Span};
 use crate::sys::field::Field;
 
-use crate::sys::os::{self, align_down, align_up};
-use crate::sys::report;
+use crate::sys::os;
+
 use crate::tuning::{BASE_BUDGET, DENSE_REGION_BYTES, GAPS_COMPARED, QUANTUM};
-use core::ops::Range;
 
 /// The strictest alignment that the smallest region can give the largest block.
 pub const MAX_ALIGNMENT: usize = GRANULE;
@@ -28,7 +27,7 @@ pub struct MediumHeap {
     /// It has no thread.
     pub(super) abandoned: Field<bool>,
     /// While it has no thread, it expects one soon.
-    warm: Field<bool>,
+    pub(super) warm: Field<bool>,
 
     /// Bytes merged since the last block was cut.
     pub(super) merged: Field<usize>,
@@ -55,14 +54,6 @@ impl Guarded for MediumHeap {
     }
 }
 
-/// The pages that touch `block` and lie wholly in `gap`: those that change hands with the block.
-#[inline(always)]
-fn pages_of(block: Range<usize>, gap: Range<usize>) -> Range<usize> {
-    let page = os::page_size();
-    let free = os::inner(gap, page);
-    free.start.max(align_down(block.start, page))..free.end.min(align_up(block.end, page))
-}
-
 /// The record that stands for the whole region of `cell`.
 #[inline(always)]
 pub(super) fn region_of(cell: &Cell) -> &'static Span {
@@ -71,29 +62,29 @@ pub(super) fn region_of(cell: &Cell) -> &'static Span {
 
 /// Grows or shrinks a live block to `units` in place, if its gap allows.
 pub fn resize(block: &'static Cell, units: usize) -> bool {
-    MediumHeap::lock_home_of(block).is_some_and(|heap| heap.resize(block, units))
+    MediumHeap::lock_home_of(block.span()).is_some_and(|heap| heap.resize(block, units))
 }
 
 impl MediumHeap {
     #[inline(always)]
-    pub(super) fn home_of(block: &Cell) -> &'static Self {
+    pub(super) fn home_of(span: &Span) -> &'static Self {
         // SAFETY: a region with a block in it names its heap, and heaps are never unmapped.
-        unsafe { &*(block.span().region_home.get() as *const Self) }
+        unsafe { &*(span.region_home.get() as *const Self) }
     }
 
-    /// Locks the heap that has the region of `block`, which may move until then.
-    #[inline]
-    pub(super) fn lock_home_of(block: &Cell) -> Option<Locked> {
+    /// Locks the heap that has the region of `span`, which may move until then.
+    #[inline(always)]
+    pub(super) fn lock_home_of(span: &Span) -> Option<Locked> {
         loop {
-            let heap = Self::home_of(block).lock()?;
-            if heap.holds(block) {
+            let heap = Self::home_of(span).lock()?;
+            if heap.holds(span) {
                 return Some(heap);
             }
         }
     }
 
     /// A block of `units`, from no further than `reach`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cut(
         &'static self,
         units: usize,
@@ -103,37 +94,20 @@ impl MediumHeap {
         let heap = self.lock()?;
         heap.inbox.is_open.set(true);
         heap.merged.set(0);
-        let fits = |before: &&Cell| {
-            let gap = before.gap_range();
-            align_up(gap.start, alignment) + units * QUANTUM <= gap.end
-        };
-        let found = (heap.gaps.near(units).filter(fits))
-            .or_else(|| heap.gaps.above(units + alignment / QUANTUM - 1));
-        let attempt = |before, may_fault| heap.split(before, units, alignment, may_fault);
-        if let Some(block) = found.and_then(|before| attempt(before, false)) {
+        let tightest = heap.tightest(units, alignment);
+        if let Some(before) = tightest
+            && let Some(block) = heap.split(before, units, alignment, false)
+        {
             return Some(block);
         }
-        // A looser fit, here or in another heap, is better than a fault.
-        let roomy = units + alignment / QUANTUM - 1;
-        if heap.holdings().ledger.idle() >= 2 * units * QUANTUM {
-            let mut others = heap.gaps.upwards(roomy, 1).take(GAPS_COMPARED).filter(fits);
-            if let Some(block) = others.find_map(|before| attempt(before, false)) {
-                return Some(block);
-            }
-        }
-        let is_short = heap.holdings().ledger.idle() < REGION_GRANULES * GRANULE;
-        let before = match (found, reach) {
-            (_, Reach::Resident) | (None, Reach::AnyGap) => return None,
-            (Some(own), _) if !is_short || policy::idle() < BASE_BUDGET => own,
-            _ => heap.take_region(roomy).or(found).or_else(|| heap.add_region())?,
-        };
-        attempt(before, true)
+        heap.cut_elsewhere(tightest, units, alignment, reach)
     }
 
     /// Merges a freed block with its neighbours. In a frozen heap it stays as it is.
-    pub fn free(block: &'static Cell) {
+    #[inline]
+    pub fn free(span: &Span, block: &'static Cell) {
         block.set_state(State::Cached);
-        if let Some(heap) = Self::lock_home_of(block) {
+        if let Some(heap) = Self::lock_home_of(span) {
             heap.merge(block);
             heap.take_cache_if_draining();
         }
@@ -225,106 +199,42 @@ impl MediumHeap {
 }
 
 impl Locked {
+    /// The newest gap among the tightest.
     #[inline(always)]
-    fn set_gap(&self, block: &'static Cell, units: usize) {
-        block.set_gap(units);
-        self.gaps.insert(block, units);
+    fn tightest(&self, units: usize, alignment: usize) -> Option<&'static Cell> {
+        let roomy = units + alignment / QUANTUM - 1;
+        let fits = |before: &&Cell| {
+            let skipped = || (before.gap_range().start.wrapping_neg() & (alignment - 1)) / QUANTUM;
+            before.gap() >= roomy || (alignment != QUANTUM && before.gap() >= units + skipped())
+        };
+        self.gaps.near(units).filter(fits).or_else(|| self.gaps.above(roomy))
     }
 
-    /// Tells the block that starts at `address`, if the region goes on, which block precedes it.
-    #[inline(always)]
-    fn link_back(chunk: &'static Chunk, region: &Span, address: usize, previous: &Cell) {
-        if address != region.start.get() + region.extent.get() as usize {
-            Cell::at(chunk, address).set_previous(previous);
-        }
-    }
-
-    /// Puts `pages` to use, unless that passes the limit, or faults when it may not `grow`.
-    #[inline(always)]
-    fn claim(&self, chunk: &'static Chunk, pages: Range<usize>, may_grow: bool) -> Option<()> {
-        if !pages.is_empty() {
-            if policy::exceeds_limit(pages.len())
-                || !(may_grow || chunk.pages().is_idle(pages.clone()))
-            {
-                return None;
-            }
-            self.holdings().claimed(chunk.pages().claim(pages));
-        }
-        Some(())
-    }
-
-    #[inline(always)]
-    fn retire(&self, region: &'static Span, pages: Range<usize>) {
-        if !pages.is_empty() {
-            region.chunk().pages().retire(pages.clone());
-            self.holdings().retired(region, pages.len());
-        }
-    }
-
-    /// Cuts a block from the gap after `before`.
-    #[inline(always)]
-    fn split(
+    /// For when the `tightest` gap would fault. A looser fit, here or in another heap, is better.
+    #[inline(never)]
+    fn cut_elsewhere(
         &self,
-        before: &'static Cell,
+        tightest: Option<&'static Cell>,
         units: usize,
         alignment: usize,
-        may_grow: bool,
+        reach: Reach,
     ) -> Option<usize> {
-        let (chunk, gap) = (before.chunk(), before.gap_range());
-        let start = align_up(gap.start, alignment);
-        let end = start + units * QUANTUM;
-        self.claim(chunk, pages_of(start..end, gap.clone()), may_grow)?;
-        self.gaps.remove(before, before.gap());
-        self.set_gap(before, (start - gap.start) / QUANTUM);
-        let block = Cell::create(chunk, start, units, State::Live);
-        self.holdings().ledger.note_live(block.size() as isize);
-        block.set_previous(before);
-        self.set_gap(block, (gap.end - end) / QUANTUM);
-        Self::link_back(chunk, before.span(), gap.end, block);
-        Some(start)
-    }
-
-    #[inline]
-    pub(super) fn merge(&self, block: &'static Cell) {
-        if block.state() != State::Cached {
-            report::fatal(format_args!("free: double free of a block, by two threads at once"));
+        let attempt = |before, may_fault| self.split(before, units, alignment, may_fault);
+        let (roomy, idle) = (units + alignment / QUANTUM - 1, self.holdings().ledger.idle());
+        if idle >= 2 * units * QUANTUM {
+            let mut others = self.gaps.upwards(roomy, 1).take(GAPS_COMPARED);
+            if let Some(block) = others.find_map(|before| attempt(before, false)) {
+                return Some(block);
+            }
         }
-        let (before, region, after) = (block.previous(), region_of(block), block.gap_range());
-        let start = after.start - block.size();
-        let gap = start - before.gap() * QUANTUM..after.end;
-        self.gaps.remove(before, before.gap());
-        self.gaps.remove(block, block.gap());
-        self.merged.update(|merged| merged + block.size());
-        self.holdings().ledger.note_live(-(block.size() as isize));
-        block.erase();
-        self.retire(region, pages_of(start..after.start, gap.clone()));
-        // The last little region stays, for a thread that has one block now and then.
-        let is_surplus = self.holdings().size() > 2 * REGION_GRANULES * GRANULE
-            || (self.abandoned.get() && !self.warm.get());
-        if gap.len() == region.extent.get() as usize
-            && (is_surplus || self.holdings().size() != gap.len())
-        {
-            return self.remove_region(before);
-        }
-        self.set_gap(before, gap.len() / QUANTUM);
-        Self::link_back(region.chunk(), region, gap.end, before);
-    }
-
-    fn resize(&self, block: &'static Cell, units: usize) -> bool {
-        let gap = block.gap_range();
-        let end = block.start() + units * QUANTUM;
-        if end < gap.start {
-            self.retire(region_of(block), pages_of(end..gap.start, end..gap.end));
-        } else if end > gap.end
-            || self.claim(block.chunk(), pages_of(gap.start..end, gap.clone()), true).is_none()
-        {
-            return false;
-        }
-        self.gaps.remove(block, block.gap());
-        self.holdings().ledger.note_live(end as isize - gap.start as isize);
-        block.set_units(units);
-        self.set_gap(block, (gap.end - end) / QUANTUM);
-        true
+        let before = match (tightest, reach) {
+            (_, Reach::Resident) | (None, Reach::AnyGap) => return None,
+            (Some(own), _) if idle >= REGION_GRANULES * GRANULE || policy::idle() < BASE_BUDGET => {
+                own
+            }
+            _ => self.take_region(roomy).or(tightest).or_else(|| self.add_region())?,
+        };
+        attempt(before, true)
     }
 
     /// Takes a region an eighth the size of those held, and returns its anchor.
@@ -345,7 +255,8 @@ impl Locked {
         }
         self.admit(chunk.span(first));
         let anchor = Cell::create(chunk, range.start - STRIDE, STRIDE / QUANTUM, State::Anchor);
-        self.set_gap(anchor, range.len() / QUANTUM);
+        anchor.set_gap(range.len() / QUANTUM);
+        self.gaps.insert(anchor, range.len() / QUANTUM);
         Some(anchor)
     }
 
@@ -359,7 +270,7 @@ impl Locked {
 
     /// Gives an empty region, whose anchor is in no bin, back to the page heap.
     #[cold]
-    fn remove_region(&self, anchor: &'static Cell) {
+    pub(super) fn remove_region(&self, anchor: &'static Cell) {
         let region = region_of(anchor);
         anchor.erase();
         region.chunk().spans_of(region.range()).for_each(|span| span.region_home.set(0));
@@ -367,9 +278,9 @@ impl Locked {
         self.holdings().give_back(region);
     }
 
-    /// Whether `block` is in one of this heap's regions.
+    /// Whether `span` is in one of this heap's regions.
     #[inline(always)]
-    pub(super) fn holds(&self, block: &Cell) -> bool {
-        core::ptr::eq(MediumHeap::home_of(block), self.heap)
+    pub(super) fn holds(&self, span: &Span) -> bool {
+        core::ptr::eq(MediumHeap::home_of(span), self.heap)
     }
 }

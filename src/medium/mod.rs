@@ -9,6 +9,7 @@
 
 mod cache;
 pub mod cell;
+mod gaps;
 mod heap;
 mod inbox;
 mod reuse;

@@ -18,7 +18,7 @@ use crate::tuning::{
 /// For the heap's thread.
 impl MediumHeap {
     /// Allocates what the fast path did not.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&'static self, units: usize, alignment: usize) -> Option<usize> {
         let cache = &self.cache;
         let _use = self.custody.wait_for(&cache.latch)?;
@@ -35,22 +35,27 @@ impl MediumHeap {
         if let Some((misfit, _)) = cache.top(bin) {
             cache.varied.update(|varied| varied | u64::from(misfit.units() < units) << bin);
             cache.pop(bin, misfit);
-            Self::free(misfit);
+            Self::free(misfit.span(), misfit);
         }
         let units = if cache.varied.get() >> bin & 1 == 0 { units } else { ceiling(bin) };
         if cache.was_short.get() {
             self.earn_room(units * QUANTUM);
         }
-        if cache.bytes() != 0 {
-            let is_productive = cache.is_productive.get() || cache.hits.get() >= CACHE_REFUSALS;
-            let reach = if is_productive { Reach::AnyGap } else { Reach::Resident };
-            if let Some(block) = self.cut(units, alignment, reach) {
-                return Some(block);
+        let is_productive = cache.is_productive.get() || cache.hits.get() >= CACHE_REFUSALS;
+        let mut reach = match cache.bytes() {
+            0 => Reach::NewRegion,
+            _ if is_productive => Reach::AnyGap,
+            _ => Reach::Resident,
+        };
+        loop {
+            let block = self.cut(units, alignment, reach);
+            if block.is_some() || reach == Reach::NewRegion {
+                return block;
             }
             self.empty_cache(None, Locked::merge);
             cache.hits.set(0);
+            reach = Reach::NewRegion;
         }
-        self.cut(units, alignment, Reach::NewRegion)
     }
 
     fn earn_room(&self, bytes: usize) {
@@ -67,7 +72,9 @@ impl MediumHeap {
     #[inline]
     pub fn keep_or_free(&'static self, span: &Span, block: &'static Cell, start: usize) {
         let cache = &self.cache;
-        let Some(_use) = self.custody.wait_for(&cache.latch) else { return Self::free(block) };
+        let Some(_use) = self.custody.wait_for(&cache.latch) else {
+            return Self::free(span, block);
+        };
         if cache.keep_if_room(block, start) {
             return;
         }
@@ -92,7 +99,7 @@ impl MediumHeap {
         if (self.is_cache_stale() || is_draining) && cache.bytes() != 0 {
             self.empty_cache(Some(block), Locked::merge);
         } else {
-            Self::free(block);
+            Self::free(span, block);
         }
     }
 
@@ -122,9 +129,9 @@ impl MediumHeap {
     fn empty_cache(&self, extra: Option<&'static Cell>, action: fn(&Locked, &'static Cell)) {
         let mut locked: Option<Locked> = None;
         let mut pass = |block: &'static Cell| {
-            if !locked.as_ref().is_some_and(|heap| heap.holds(block)) {
+            if !locked.as_ref().is_some_and(|heap| heap.holds(block.span())) {
                 locked = None;
-                locked = Self::lock_home_of(block);
+                locked = Self::lock_home_of(block.span());
             }
             if let Some(heap) = &locked {
                 action(heap, block);
@@ -167,9 +174,10 @@ impl Locked {
         let borrow = || self.cache.latch.borrow(&self.custody.thread);
         let Some(_loan) = self.has_cached_blocks().then(borrow).flatten() else { return };
         self.cache.drain(|block| {
-            let other = (!self.holds(block)).then(|| MediumHeap::home_of(block).try_lock());
+            let other =
+                (!self.holds(block.span())).then(|| MediumHeap::home_of(block.span()).try_lock());
             let home = other.as_ref().map_or(Some(self), Option::as_ref);
-            home.filter(|home| home.holds(block)).map(|home| home.merge(block)).is_some()
+            home.filter(|home| home.holds(block.span())).map(|home| home.merge(block)).is_some()
         });
     }
 }

@@ -1,6 +1,6 @@
 //! The metadata of 2 MiB of arena.
 
-use super::residence::{Pages, Word};
+use super::residence::{Pages, UNIT, Word, bit_run};
 use super::span::Span;
 use crate::collections::list::{Chain, Links};
 use crate::collections::roster::Enrolled;
@@ -77,6 +77,35 @@ impl Chunk {
     #[inline(always)]
     pub fn pages(&'static self) -> Pages<u16> {
         Pages { words: &self.pages, base: self.start.get() }
+    }
+
+    /// Each word that the pages of a medium block touch, with their bits in it.
+    #[inline(always)]
+    fn words_of(&self, pages: Range<usize>) -> impl Iterator<Item = (&Word<u16>, u64)> + Clone {
+        let bits = bit_run(pages.start % GRANULE / UNIT, (pages.end - pages.start) / UNIT);
+        let first = granule_of(pages.start);
+        let rest = |&(granule, bits): &(usize, u64)| {
+            (bits >> 16 != 0).then_some((granule + 1, bits >> 16))
+        };
+        core::iter::successors(Some((first, bits)), rest)
+            .map(|(granule, bits)| (&self.pages[granule % GRANULES], bits & 0xffff))
+    }
+
+    /// Puts the `pages` of a medium block to use, if they are all idle. There must be some.
+    #[inline(always)]
+    pub fn claim_if_idle(&self, pages: Range<usize>) -> bool {
+        let words = self.words_of(pages);
+        let is_idle = words.clone().all(|(word, mask)| word.idle() & mask == mask);
+        if is_idle {
+            words.for_each(|(word, mask)| word.claim_idle(mask));
+        }
+        is_idle
+    }
+
+    /// The reverse.
+    #[inline(always)]
+    pub fn retire(&self, pages: Range<usize>) {
+        self.words_of(pages).for_each(|(word, mask)| word.retire(mask));
     }
 
     /// The records of the granules in `range`.

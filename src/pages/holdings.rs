@@ -2,17 +2,16 @@
 
 use super::ledger::Ledger;
 use super::page_heap;
-use super::residence::{Claim, Purger};
+use super::residence::Purger;
 use super::span::{IdleSpans, Span};
 use crate::collections::list::List;
-use crate::sys::field::Field;
+
 use crate::tuning::SCRAP_BYTES;
 
 pub struct Holdings {
     /// Oldest first. A span stays listed when its idle pages are used again.
     spans: List<IdleSpans>,
-    /// The bytes of all its spans.
-    size: Field<usize>,
+
     pub ledger: Ledger,
 }
 
@@ -22,24 +21,24 @@ fn idle_bytes(span: &Span) -> usize {
 
 impl Holdings {
     pub const fn new() -> Self {
-        Self { spans: List::new(), size: Field::zero(), ledger: Ledger::new() }
+        Self { spans: List::new(), ledger: Ledger::new() }
     }
 
     #[inline]
     pub fn size(&self) -> usize {
-        self.size.get()
+        self.ledger.size.get()
     }
 
     /// Writes off the idle pages, whose list may be damaged.
     pub fn forget(&self) {
         self.spans.forget();
-        self.size.set(0);
+        self.ledger.size.set(0);
         self.ledger.write_off();
     }
 
     /// Takes on the idle pages of a span that comes from elsewhere.
     pub fn adopt(&self, span: &'static Span) {
-        self.size.update(|size| size + span.range().len());
+        self.ledger.size.update(|size| size + span.range().len());
         let idle = idle_bytes(span);
         if idle != 0 {
             self.spans.push_back(span);
@@ -49,7 +48,7 @@ impl Holdings {
 
     /// Lets go of a span's idle pages, and returns their bytes.
     pub fn disown(&self, span: &'static Span) -> usize {
-        self.size.update(|size| size - span.range().len());
+        self.ledger.size.update(|size| size - span.range().len());
         if !span.idle_links.is_linked() {
             return 0;
         }
@@ -74,13 +73,6 @@ impl Holdings {
             self.ledger.note_scraps(bytes);
         }
         self.ledger.retire(bytes);
-    }
-
-    /// Counts pages that the caller has put to use, which may earn slack.
-    #[inline]
-    pub fn claimed(&self, claim: Claim) {
-        self.ledger.earn_slack(claim.total, self.size());
-        self.ledger.claim(claim);
     }
 
     /// Releases about `wanted` bytes, and returns how many.

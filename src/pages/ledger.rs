@@ -2,7 +2,7 @@
 //! seldom write a shared line. The pool's lock guards it.
 //!
 //! Blocks that are freed and replaced leave pages idle for a moment, here and there. Purging those
-//! costs a system call and a fault for each, and gains nothing. So a pool of spans earns *slack* by
+//! costs a system call and a fault for each, and gains nothing. So a heap earns *slack* by
 //! reusing its pages: that many idle bytes are reported as used, and are not purged.
 
 use super::policy::{self, Change, Sweep};
@@ -10,53 +10,47 @@ use super::residence::Claim;
 use crate::options;
 use crate::sys::field::Field;
 use crate::tuning::{
-    EXACT_REPORTS, LEAST_SLACK_LIMIT, REPORT_BYTES, SLACK_DIVISOR, SLACK_FALL, SLACK_PRICE,
+    EXACT_REPORTS, LEAST_SLACK_LIMIT, REPORT_BYTES, REPORT_DIVISOR, SLACK_DIVISOR, SLACK_FALL,
+    SLACK_PRICE,
 };
 
+/// Zero bytes are a heap's ledger.
 pub struct Ledger {
     idle: Field<usize>,
-    /// The idle bytes last reported as such, and as used.
-    reported_idle: Field<usize>,
-    reported_slack: Field<usize>,
-    /// Of the idle bytes: at most these are scraps, and those were last reported as such.
+    /// The bytes that may change hands before the next review, and those that have since the last.
+    grace: Field<usize>,
+    claimed: Field<usize>,
+    retired: Field<usize>,
+    /// At most this many of the idle bytes are scraps.
     scraps: Field<usize>,
-    reported_scraps: Field<usize>,
-    /// Since the last report. The first two are signed differences.
-    used: Field<usize>,
+    /// Since the last report. The first two are signed differences, and `used` lags by a review.
     live: Field<usize>,
+    used: Field<usize>,
     clean: Field<usize>,
     refaulted: Field<usize>,
+    /// The idle bytes last reported as such, as scraps, and as used.
+    reported_idle: Field<usize>,
+    reported_scraps: Field<usize>,
+    reported_slack: Field<usize>,
     /// How far the counts may stray before the next report.
     distance: Field<usize>,
-    reports: Field<u8>,
-    was_rising: Field<bool>,
-
+    /// The bytes of the pool's spans.
+    pub(super) size: Field<usize>,
     slack: Field<usize>,
     /// How far use is below its height, and the bytes of such falls regained since the last sweep.
     fall: Field<usize>,
     regained: Field<usize>,
+    reports: Field<u8>,
+    was_rising: Field<bool>,
+    /// Sweeps do not visit a pool that all threads share, so it earns no slack.
+    is_shared: bool,
 }
 
 impl Ledger {
+    /// For a shared pool.
     pub const fn new() -> Self {
-        Self {
-            idle: Field::zero(),
-            reported_idle: Field::zero(),
-            used: Field::zero(),
-            clean: Field::zero(),
-            refaulted: Field::zero(),
-            distance: Field::zero(),
-            reports: Field::zero(),
-            was_rising: Field::zero(),
-            reported_slack: Field::zero(),
-
-            slack: Field::zero(),
-            scraps: Field::zero(),
-            reported_scraps: Field::zero(),
-            live: Field::zero(),
-            fall: Field::zero(),
-            regained: Field::zero(),
-        }
+        // SAFETY: integers and flags only.
+        Self { is_shared: true, ..unsafe { core::mem::zeroed() } }
     }
 
     /// Exact under the lock, and a hint without it.
@@ -87,18 +81,15 @@ impl Ledger {
     fn news(&self) -> (isize, isize) {
         let slack = self.idle().min(self.slack.get()).wrapping_sub(self.reported_slack.get());
         let idle = self.surplus().wrapping_sub(self.reported_idle.get());
-        (self.used.get().wrapping_add(slack) as isize, idle as isize)
+        let used =
+            self.used.get().wrapping_add(self.claimed.get()).wrapping_sub(self.retired.get());
+        (used.wrapping_add(slack) as isize, idle as isize)
     }
 
     /// Pages in use became idle.
     #[inline]
     pub fn retire(&self, bytes: usize) {
-        self.used.update(|used| used.wrapping_sub(bytes));
-        self.fall.update(|fall| fall + bytes);
-        if self.fall.get() > self.slack.get() + SLACK_FALL {
-            self.fall.set(0);
-            self.slack.set(0);
-        }
+        self.retired.update(|retired| retired + bytes);
         self.receive(bytes);
     }
 
@@ -114,14 +105,20 @@ impl Ledger {
         self.live.update(|live| live.wrapping_add_signed(change));
     }
 
-    /// Must come before `claim`, in a pool with `size` bytes of spans that sweeps visit.
-    #[inline]
-    pub fn earn_slack(&self, claimed: usize, size: usize) {
-        let regained = claimed.min(self.fall.get());
-        if regained != 0 {
-            self.fall.update(|fall| fall - regained);
+    /// Counts what has been claimed and retired since the last review.
+    fn add_up(&self) {
+        let (claimed, retired) = (self.claimed.get(), self.retired.get());
+        self.claimed.set(0);
+        self.retired.set(0);
+        self.used.update(|used| used.wrapping_add(claimed).wrapping_sub(retired));
+        let regained = claimed.min(self.fall.get() + retired);
+        self.fall.update(|fall| fall + retired - regained);
+        if self.fall.get() > self.slack.get() + SLACK_FALL {
+            self.fall.set(0);
+            self.slack.set(0);
+        } else if regained != 0 && !self.is_shared {
             self.regained.update(|total| total + regained);
-            let most = (size / SLACK_DIVISOR).max(LEAST_SLACK_LIMIT);
+            let most = (self.size.get() / SLACK_DIVISOR).max(LEAST_SLACK_LIMIT);
             self.slack.update(|slack| (slack + regained / SLACK_PRICE).min(most));
             policy::start_sweeping();
         }
@@ -134,6 +131,7 @@ impl Ledger {
 
     /// Keeps only the slack that has been earned again since the last sweep.
     pub fn review_slack(&self, sweep: Sweep) {
+        self.add_up();
         let earned = if sweep == Sweep::AfterSleep { 0 } else { self.regained.get() / SLACK_PRICE };
         self.regained.set(0);
         if earned < self.slack.get() {
@@ -143,6 +141,7 @@ impl Ledger {
     }
 
     pub fn drop_slack(&self) {
+        self.add_up();
         self.slack.set(0);
         self.report();
     }
@@ -150,10 +149,10 @@ impl Ledger {
     /// Free pages were put to use.
     #[inline]
     pub fn claim(&self, claim: Claim) {
-        self.used.update(|used| used.wrapping_add(claim.total));
+        self.claimed.update(|claimed| claimed + claim.total);
         self.note_faults(claim);
-
-        self.hand_over(claim.total - claim.clean);
+        self.idle.update(|idle| idle.wrapping_sub(claim.total - claim.clean));
+        self.spend(claim.total);
         // The limit is checked against the totals, which must therefore never lag behind.
         if options::LIMIT.get() != 0 {
             self.report();
@@ -179,13 +178,14 @@ impl Ledger {
     #[inline]
     pub fn receive(&self, bytes: usize) {
         self.idle.update(|idle| idle.wrapping_add(bytes));
-        self.report_if_far();
+        self.spend(bytes);
     }
 
     /// Idle pages went to another pool.
     #[inline]
     pub fn hand_over(&self, bytes: usize) {
-        self.receive(bytes.wrapping_neg());
+        self.idle.update(|idle| idle.wrapping_sub(bytes));
+        self.spend(bytes);
     }
 
     /// Idle pages went back to the kernel.
@@ -210,15 +210,24 @@ impl Ledger {
         self.report();
     }
 
-    #[inline]
-    fn report_if_far(&self) {
-        let (used, idle) = self.news();
-        if idle.unsigned_abs().max(used.unsigned_abs()) > self.distance.get() {
-            self.adapt_and_report(used > idle);
+    #[inline(always)]
+    fn spend(&self, bytes: usize) {
+        match self.grace.get().checked_sub(bytes) {
+            Some(left) => self.grace.set(left),
+            None => self.review(),
         }
     }
 
-    #[cold]
+    #[inline(never)]
+    fn review(&self) {
+        self.add_up();
+        let (used, idle) = self.news();
+        match self.distance.get().checked_sub(idle.unsigned_abs().max(used.unsigned_abs())) {
+            Some(left) => self.grace.set(left),
+            None => self.adapt_and_report(used > idle),
+        }
+    }
+
     fn adapt_and_report(&self, rising: bool) {
         let distance = self.distance.get();
         // Steady growth strands nothing, so only a steady fall needs prompt reports.
@@ -230,7 +239,10 @@ impl Ledger {
         };
         self.reports.update(|reports| reports.saturating_add(1));
         if self.reports.get() > EXACT_REPORTS {
-            self.distance.set(distance.clamp(*REPORT_BYTES.start(), *REPORT_BYTES.end()));
+            let least =
+                if options::LIMIT.get() == 0 { self.size.get() / REPORT_DIVISOR } else { 0 };
+            self.distance
+                .set(distance.max(least).clamp(*REPORT_BYTES.start(), *REPORT_BYTES.end()));
         }
 
         self.was_rising.set(rising);
@@ -238,6 +250,8 @@ impl Ledger {
     }
 
     pub fn report(&self) {
+        self.add_up();
+        self.grace.set(self.distance.get());
         let (used, idle) = self.news();
         let scraps = self.scraps.get().min(self.surplus());
         let change = Change {

@@ -79,6 +79,11 @@ impl<B: Bits> Word<B> {
         self.idle.set(B::narrow(self.idle() | mask));
     }
 
+    #[inline(always)]
+    pub fn claim_idle(&self, mask: u64) {
+        self.idle.set(B::narrow(self.idle() & !mask));
+    }
+
     fn mark_purged(&self, bits: u64) {
         self.idle.set(B::narrow(self.idle() & !bits));
         self.purged.set(B::narrow(self.purged.get().into() | bits));
@@ -93,7 +98,7 @@ impl<B: Bits> Word<B> {
     pub fn claim(&self, mask: u64, claim: &mut Claim) {
         let clean = mask & !self.idle();
         if clean != mask {
-            self.idle.set(B::narrow(self.idle() & !mask));
+            self.claim_idle(mask);
         }
         if clean != 0 {
             claim.clean += bytes_of(clean);
@@ -136,11 +141,6 @@ impl<B: Bits> Pages<B> {
         let mut claim = Claim { total: range.len(), ..Claim::default() };
         self.masks(range).for_each(|(_, word, mask)| word.claim(mask, &mut claim));
         claim
-    }
-
-    #[inline(always)]
-    pub fn is_idle(self, range: Range<usize>) -> bool {
-        self.masks(range).all(|(_, word, mask)| word.idle() & mask == mask)
     }
 
     pub fn idle_bytes(self, range: Range<usize>) -> usize {

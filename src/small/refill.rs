@@ -229,7 +229,7 @@ impl Locked {
         }
         slab.page_word().claim(pages, &mut claim);
         slab.used_pages.update(|used| used | pages as u16);
-        self.holdings().claimed(claim);
+        self.holdings().ledger.claim(claim);
         // Fresh pages at the end of a full slab are about to be written.
         let run = bit_run(pages.trailing_zeros() as usize, claim.total / UNIT);
         let is_dense = self.classes[slab.class().index()].slabs.get() > DENSE_SLABS + 1;
