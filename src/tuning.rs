@@ -112,7 +112,8 @@ pub const PURGE_STEP: usize = 2 * MIB;
 /// Pages needed again within this time count as a loop, and a loop idle this long has stopped.
 pub const WINDOW_MILLISECONDS: u64 = 1000;
 /// A heap earns a byte of slack for this many that it frees and uses again, up to this share of
-/// its spans or the fixed amount. Falling by its slack and the last figure shows that it is not steady.
+/// its spans or the fixed amount. A fall of its slack and that share, or at most the last figure,
+/// shows that it is not steady.
 pub const SLACK_PRICE: usize = 4;
 pub const SLACK_DIVISOR: usize = 8;
 pub const LEAST_SLACK_LIMIT: usize = 128 * KIB;
@@ -126,8 +127,8 @@ pub const TEARDOWN_DIVISOR: usize = 8;
 /// A heap reports to the shared totals once it is this far from its last report. The distance
 /// grows while it swings back and forth, so that steady work writes no shared line.
 pub const REPORT_BYTES: core::ops::RangeInclusive<usize> = 16 * KIB..=512 * KIB;
-/// The distance is at least this share of the heap's spans.
-pub const REPORT_DIVISOR: usize = 256;
+/// The distance also lies between these shares of a heap's spans.
+pub const REPORT_DIVISORS: (usize, usize) = (16, 256);
 /// A heap's first reports are made for every page, so that a light thread hides nothing.
 pub const EXACT_REPORTS: u8 = 100;
 /// Huge pages start here, where the unused part of one is a small share of the heap.

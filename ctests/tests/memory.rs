@@ -90,6 +90,13 @@ fn sleeping_owners_keep_little() {
 }
 
 #[test]
+fn sleeping_threads_let_go_of_what_they_were_reusing() {
+    require!(Native);
+    let sizes = ["16 1024", "2000 9000"];
+    side_by_side("memory/churners-let-go.c", &combinations(&[&["256", "1024"], &sizes]));
+}
+
+#[test]
 fn a_stopped_loop_lets_go_after_a_little_activity() {
     require!(Native);
     side_by_side(

@@ -10,7 +10,7 @@ use super::residence::Claim;
 use crate::options;
 use crate::sys::field::Field;
 use crate::tuning::{
-    EXACT_REPORTS, LEAST_SLACK_LIMIT, REPORT_BYTES, REPORT_DIVISOR, SLACK_DIVISOR, SLACK_FALL,
+    EXACT_REPORTS, LEAST_SLACK_LIMIT, REPORT_BYTES, REPORT_DIVISORS, SLACK_DIVISOR, SLACK_FALL,
     SLACK_PRICE,
 };
 
@@ -113,7 +113,7 @@ impl Ledger {
         self.used.update(|used| used.wrapping_add(claimed).wrapping_sub(retired));
         let regained = claimed.min(self.fall.get() + retired);
         self.fall.update(|fall| fall + retired - regained);
-        if self.fall.get() > self.slack.get() + SLACK_FALL {
+        if self.fall.get() > self.slack.get() + SLACK_FALL.min(self.size.get() / SLACK_DIVISOR) {
             self.fall.set(0);
             self.slack.set(0);
         } else if regained != 0 && !self.is_shared {
@@ -239,10 +239,10 @@ impl Ledger {
         };
         self.reports.update(|reports| reports.saturating_add(1));
         if self.reports.get() > EXACT_REPORTS {
-            let least =
-                if options::LIMIT.get() == 0 { self.size.get() / REPORT_DIVISOR } else { 0 };
-            self.distance
-                .set(distance.max(least).clamp(*REPORT_BYTES.start(), *REPORT_BYTES.end()));
+            let size = if options::LIMIT.get() == 0 { self.size.get() } else { 0 };
+            let most = if self.is_shared { distance } else { size / REPORT_DIVISORS.0 };
+            let distance = distance.min(most).max(size / REPORT_DIVISORS.1);
+            self.distance.set(distance.clamp(*REPORT_BYTES.start(), *REPORT_BYTES.end()));
         }
 
         self.was_rising.set(rising);

@@ -223,7 +223,7 @@ pub fn forget() {
 }
 
 fn base() -> usize {
-    BASE_BUDGET + used() / BUDGET_DIVISOR - floor()
+    BASE_BUDGET - PEAK_BUDGET + used() / BUDGET_DIVISOR / 4 * 3
 }
 
 fn floor() -> usize {

@@ -13,7 +13,7 @@ use script::Operation;
 use thread::Thread;
 
 /// Runs `case` in a child, and says whether it passed. A panic's message goes to standard error.
-fn passes(case: impl FnOnce() + Send + 'static) -> bool {
+pub(crate) fn passes(case: impl FnOnce() + Send + 'static) -> bool {
     let case = || {
         case();
         0

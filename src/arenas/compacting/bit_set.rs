@@ -112,8 +112,13 @@ mod tests {
     use super::*;
     use std::collections::BTreeSet;
 
+    /// In a child, since the other tests' children must inherit an unused heap.
     #[test]
     fn it_agrees_with_an_ordered_set() {
+        assert!(crate::tests::passes(compare_with_an_ordered_set));
+    }
+
+    fn compare_with_an_ordered_set() {
         for most in [1, 63, 64, 4031, 4032, 4095, 4096, 262_143, 3_000_000] {
             let (mut set, mut model, mut seed) =
                 (BitSet::new(most).unwrap(), BTreeSet::new(), 1u64);
