@@ -106,6 +106,10 @@ pub const BUDGET_DIVISOR: usize = 32;
 pub const PEAK_BUDGET: usize = 512 * KIB;
 /// More while it grows by huge pages: purging the unused ends of its slabs would split them.
 pub const HUGE_GROWTH_BUDGET: usize = 2 * MIB;
+/// A loop may keep this many bytes for each that it had to fault in again, so that it learns fast.
+pub const ALLOWANCE_FACTOR: usize = 3;
+/// Idle pages that keep being needed may raise the peak by this share of it, and a huge page.
+pub const SPARE_DIVISOR: usize = 8;
 /// One call releases at most this much beyond what it frees or takes, which bounds its pause.
 pub const PURGE_STEP: usize = 2 * MIB;
 

@@ -6,8 +6,8 @@
 //! - `floor` and `base` follow the bytes in use, so a program that frees its data keeps little.
 //! - `credit` covers the rest of fresh huge pages, until the heap grows into them or shrinks.
 //!   While there is any, the last term is at least `HUGE_GROWTH_BUDGET`.
-//! - `allowance` is what a loop has shown that it needs: bytes faulted in soon after a purge. Growth
-//!   past the peak takes from it, and it lapses when use stops swinging.
+//! - `allowance` is what a loop has shown that it needs: a multiple of the bytes faulted in soon after
+//!   a purge. Growth past the peak takes from it, and it lapses when use stops swinging.
 //! - `waiting` is what a [`teardown`] puts off.
 //! - The last term keeps idle pages from raising the peak. `spare` relaxes it for a heap that keeps
 //!   faulting on the very pages that this rule purged.
@@ -22,8 +22,8 @@ use crate::sys::counters::{self, Event};
 use crate::sys::field::Field;
 use crate::sys::os::HUGE_PAGE;
 use crate::tuning::{
-    BASE_BUDGET, BUDGET_DIVISOR, HUGE_GROWTH_BUDGET, HUGE_PAGES_FROM, PEAK_BUDGET, TICK_FREES,
-    WATCHFUL_TICK_FREES, WINDOW_MILLISECONDS,
+    ALLOWANCE_FACTOR, BASE_BUDGET, BUDGET_DIVISOR, HUGE_GROWTH_BUDGET, HUGE_PAGES_FROM,
+    PEAK_BUDGET, SPARE_DIVISOR, TICK_FREES, WATCHFUL_TICK_FREES, WINDOW_MILLISECONDS,
 };
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
@@ -157,11 +157,12 @@ fn learn(change: &Change, used: usize, now: u64) {
     let older = take(&PURGED[0], change.clean);
     let needed_again = older + take(&PURGED[1], change.clean - older);
     let was_empty = ALLOWANCE.get() == 0;
-    ALLOWANCE.update(|allowance| (allowance + needed_again).min(2 * PEAK.get()));
+    ALLOWANCE.update(|allowance| (allowance + ALLOWANCE_FACTOR * needed_again).min(2 * PEAK.get()));
     // Faults elsewhere may only mean that the heap has moved on, so they earn little.
     let (in_place, elsewhere) = (take(&FORCED, change.refaulted), take(&FORCED, needed_again));
     let modest = (SPARE.get() + elsewhere).min((PEAK.get() / 16).max(HUGE_PAGE));
-    SPARE.update(|spare| (spare.max(modest) + in_place).min(HUGE_PAGE + PEAK.get() / 2));
+    SPARE
+        .update(|spare| (spare.max(modest) + in_place).min(HUGE_PAGE + PEAK.get() / SPARE_DIVISOR));
     TRAFFIC.update(|traffic| traffic.saturating_add(change.used.max(0) as usize));
     TROUGH.update(|trough| trough.min(used));
     if was_empty || used.saturating_sub(TROUGH.get()) >= ALLOWANCE.get() / 4 {
