@@ -7,6 +7,7 @@ pub fn all() -> Vec<Workload> {
     [
         real(),
         service(),
+        application(),
         untuned(),
         micro(),
         behaviour(),
@@ -59,12 +60,20 @@ fn service() -> Vec<Workload> {
     .concat()
 }
 
+fn application() -> Vec<Workload> {
+    vec![
+        built("application/lru-cache", "lru-cache.cpp 64 300000"),
+        built("application/sorted-runs", "sorted-runs.cpp 50000 16"),
+        built("application/requests", "requests.cpp 8 5000"),
+    ]
+}
+
 /// Written after the tuning, to show whether it was too narrow. Replace any that gets tuned to.
 fn untuned() -> Vec<Workload> {
     vec![
-        built("untuned/lru-cache", "lru-cache.cpp 64 300000"),
-        built("untuned/sorted-runs", "sorted-runs.cpp 50000 16"),
-        built("untuned/requests", "requests.cpp 8 5000"),
+        built("untuned/text-index", "text-index.cpp 4000 8"),
+        built("untuned/broker", "broker.cpp 200000 4000"),
+        built("untuned/connections", "connections.c 10000 1500000"),
     ]
 }
 
