@@ -11,7 +11,7 @@ mod shadow;
 #[path = "../src/tests/thread.rs"]
 mod thread;
 
-use tidemalloc::{heap, options, sys};
+use tidemalloc::{api, heap, options, sys};
 
 fn set_up() {
     if let Ok(kib) = std::env::var("FUZZ_PAGE_KIB") {
