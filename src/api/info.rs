@@ -76,7 +76,12 @@ pub fn mallopt(parameter: i32, value: i32) {
     static TURNED_OFF_HERE: Field<bool> = Field::zero();
     let purge_off = &crate::options::PURGE_OFF;
     if parameter == M_TRIM_THRESHOLD && (TURNED_OFF_HERE.get() || !purge_off.get()) {
+        let resumes = purge_off.get() && value >= 0;
         TURNED_OFF_HERE.set(value < 0);
         purge_off.set(value < 0);
+        if resumes {
+            // Left to later calls, the backlog would be purged as it is reused, and look like a loop.
+            crate::heap::trim();
+        }
     }
 }
