@@ -72,10 +72,21 @@ fn block_moved_by_others() {
 
 #[test]
 fn freed_blocks_while_sampling() {
+    is_caught_while_sampling("mmm");
+}
+
+#[test]
+fn another_threads_freed_blocks_while_sampling() {
+    // qemu-user itself fails when a forked child starts a thread.
+    require!(Native);
+    is_caught_while_sampling("mmx");
+}
+
+fn is_caught_while_sampling(cast: &str) {
     let program = Program::new("misuse/freed-among-many.c").build();
     let records = scratch();
     for (option, interval) in [("PROFILE", "16K"), ("PROFILE", "on"), ("GUARD_PAGES", "64K")] {
-        for list in combinations(&[&["48", "1000"], &["free", "realloc"], &["mmm", "mmx"]]) {
+        for list in combinations(&[&["48", "1000"], &["free", "realloc"], &[cast]]) {
             (program.run().args(list.split_whitespace()))
                 .env(format!("TIDEMALLOC_{option}"), interval)
                 .env("TIDEMALLOC_RECORDS", records.path())
