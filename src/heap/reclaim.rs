@@ -82,13 +82,12 @@ fn purge_any_heap(wanted: usize) -> usize {
 /// Releases every free page but those that other threads are allocating from, and says whether
 /// there were any.
 pub fn trim() -> bool {
-    everything(false) != 0
+    everything(false)
 }
 
 /// `desperate` also gives up address space in the middle of regions.
 #[cold]
-pub(super) fn everything(desperate: bool) -> usize {
-    let before = committed();
+pub(super) fn everything(desperate: bool) -> bool {
     let own = thread::heap().inspect(|heap| heap.flush());
     if !desperate {
         // A slab that is not listed yet may still have a free page.
@@ -108,8 +107,9 @@ pub(super) fn everything(desperate: bool) -> usize {
     while page_heap::purge(PIECE) + large::purge(PIECE) != 0 {}
     page_heap::unmap_unused();
     large::unmap_unused(desperate);
-    policy::forget();
-    before.saturating_sub(committed())
+    report(HEAPS.iter());
+    // Earlier purges count too, since the tables for their pages have gone only now.
+    policy::forget()
 }
 
 /// The bytes of heap that are resident, or will be once the program touches its blocks.
