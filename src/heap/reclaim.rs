@@ -88,6 +88,8 @@ pub fn trim() -> bool {
 /// `desperate` also gives up address space in the middle of regions.
 #[cold]
 pub(super) fn everything(desperate: bool) -> bool {
+    // This also ends the leases on large blocks, which no purge could reach.
+    report(HEAPS.iter());
     let own = thread::heap().inspect(|heap| heap.flush());
     if !desperate {
         // A slab that is not listed yet may still have a free page.
