@@ -34,7 +34,7 @@ pub enum Name {
 #[repr(align(64))]
 struct Word {
     lock: Lock,
-    /// Its holder is past the doorway.
+    /// Set only while its holder's note says `INSIDE`, or a handler would wait for its own thread.
     is_occupied: Field<bool>,
     held_before: Field<bool>,
 }
@@ -125,8 +125,10 @@ impl<T> ForkLock<T> {
                 Some(word.lock.lock())
             }
         };
-        word.is_occupied.set(true);
         write_note(note, INSIDE);
+        if outer_note != INSIDE {
+            word.is_occupied.set(true);
+        }
         let first_in_process = !word.held_before.get();
         word.held_before.set(true);
         Guard { lock: self, word, held, note, outer_note, first_in_process }
@@ -148,8 +150,8 @@ impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(held) = self.held.take() {
-            write_note(self.note, IN_DOORWAY);
             self.word.is_occupied.set(false);
+            write_note(self.note, IN_DOORWAY);
             drop(held);
             write_note(self.note, self.outer_note);
         }
