@@ -80,7 +80,7 @@ fn purge_any_heap(wanted: usize) -> usize {
 }
 
 /// Releases every free page but those that other threads are allocating from, and says whether
-/// there were any.
+/// anything has been released since the last trim.
 pub fn trim() -> bool {
     everything(false)
 }
