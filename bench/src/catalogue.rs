@@ -145,10 +145,13 @@ fn growth() -> Vec<Workload> {
 }
 
 fn scaling() -> Vec<Workload> {
-    let with = |threads| {
-        built(&format!("scaling/{threads}-threads"), &format!("scaling.c {threads} 4000000"))
+    let rows = |suffix: &str, work: &str| {
+        [2, 16, 256].map(|threads| {
+            let name = format!("scaling/{threads}-threads{suffix}");
+            built(&name, &format!("scaling.c {threads} {work}")).probe(Probe::Contention).once()
+        })
     };
-    [2, 16, 256].map(|threads| with(threads).probe(Probe::Contention).once()).into()
+    [rows("", "4000000"), rows("-large", "400000 large")].concat()
 }
 
 fn diagnostics() -> Vec<Workload> {
