@@ -10,6 +10,7 @@ use crate::pages::{lookup, page_heap, policy};
 use crate::small::{Slab, SmallHeap, nursery};
 
 use crate::sys::field::Link;
+use crate::sys::tls;
 use crate::tuning::{MIB, PURGE_STEP};
 use crate::{large, options};
 
@@ -80,7 +81,7 @@ fn purge_any_heap(wanted: usize) -> usize {
 }
 
 /// Releases every free page but those that other threads are allocating from, and says whether
-/// anything has been released since the last trim.
+/// this call released any.
 pub fn trim() -> bool {
     everything(false)
 }
@@ -88,8 +89,9 @@ pub fn trim() -> bool {
 /// `desperate` also gives up address space in the middle of regions.
 #[cold]
 pub(super) fn everything(desperate: bool) -> bool {
-    // This also ends the leases on large blocks, which no purge could reach.
-    report(HEAPS.iter());
+    // Pages also go back as a side effect of collecting, and other threads may purge meanwhile.
+    let has_purged = &tls::block().has_purged;
+    has_purged.set(false);
     let own = thread::heap().inspect(|heap| heap.flush());
     if !desperate {
         // A slab that is not listed yet may still have a free page.
@@ -107,11 +109,11 @@ pub(super) fn everything(desperate: bool) -> bool {
     }
     nursery::purge(usize::MAX);
     while page_heap::purge(PIECE) + large::purge(PIECE) != 0 {}
-    page_heap::unmap_unused();
+    let released_tables = page_heap::unmap_unused();
     large::unmap_unused(desperate);
     report(HEAPS.iter());
-    // Earlier purges count too, since the tables for their pages have gone only now.
-    policy::forget()
+    policy::forget();
+    has_purged.get() || released_tables
 }
 
 /// The bytes of heap that are resident, or will be once the program touches its blocks.

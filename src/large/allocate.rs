@@ -76,7 +76,7 @@ fn cut(
     let stale = (zeroed && idle != 0).then(|| map::idle_hull(range.clone())).flatten();
     let plan = if zeroed { None } else { heap.plan_huge_pages(source, range.clone(), idle) };
     let (block, claim) = heap.carve(source, range);
-    if !tenant.remember(offer, block, request, idle == length) {
+    if !tenant.remember(&mut heap, offer, block, request, idle == length) {
         LEDGER.claim(claim);
     }
     if let Some(plan) = plan {

@@ -29,7 +29,7 @@ pub fn verify() -> Result<(), &'static str> {
         idle += if extent.is_leased() { range.len() } else { 0 };
         leased += usize::from(extent.is_leased());
         dirty += usize::from(extent.idle.get() != 0);
-        if !is_free {
+        if !is_free && !extent.is_leased() {
             live = [live[0] + 1, live[1] + range.len()];
         }
     }
@@ -47,7 +47,9 @@ pub fn verify() -> Result<(), &'static str> {
 
 /// The most large blocks that were ever live at once, and the most bytes.
 pub fn high_water() -> (usize, usize) {
-    HEAP.lock_global().most.into()
+    let mut heap = HEAP.lock_global();
+    heap.recall(usize::MAX);
+    heap.most.into()
 }
 
 /// Makes the totals exact, which takes ending every lease.

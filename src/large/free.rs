@@ -58,10 +58,15 @@ fn free_for_all(address: usize) -> Option<()> {
 impl LargeHeap {
     /// Makes a live block unused, which keeps its addresses from everybody else.
     pub fn strike_off(&mut self, block: &'static Extent) {
+        self.erase(block);
+        self.count(-1, -(block.length.get() as isize));
+    }
+
+    /// The same for one that is not counted as live.
+    pub fn erase(&mut self, block: &'static Extent) {
         self.evidence.block_leaves(&block.range());
         map::erase(block.start.get());
         block.set_state(State::Unused);
-        self.count(-1, -(block.length.get() as isize));
     }
 
     /// Frees an unlisted extent whose first bytes are `resident`. The caller tells the ledger.

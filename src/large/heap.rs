@@ -27,7 +27,7 @@ pub(super) struct LargeHeap {
     /// Spare leaves of the map that threads in `mremap` count on.
     pub promised_leaves: usize,
     pub epoch: u32,
-    /// Live blocks and their bytes, and the most of each so far.
+    /// Live blocks that are not leased and their bytes, and the most of each so far.
     pub live: [usize; 2],
     pub most: [usize; 2],
     pub evidence: Evidence,

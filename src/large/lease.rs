@@ -4,8 +4,8 @@
 //! it, from any thread, then only *parks* it, and the tenant takes it back by one atomic exchange.
 //!
 //! The ledger counts a leased block as idle throughout, so a thread that sleeps on parked blocks
-//! hides nothing from the budget. Whoever holds the lock can end any lease, and does so before
-//! pages are purged or fresh ones touched.
+//! hides nothing from the budget, and does not raise the high-water marks. Whoever holds the lock
+//! can end any lease, and does so before pages are purged or fresh ones touched.
 
 use super::allocate::Request;
 use super::extent::{ByAge, EXTENTS, Extent, State};
@@ -105,6 +105,7 @@ impl Tenant {
     /// Notes a new block, under the lock, and says whether it is leased.
     pub(super) fn remember(
         &self,
+        heap: &mut LargeHeap,
         offer: Offer,
         block: &'static Extent,
         request: Request,
@@ -122,6 +123,7 @@ impl Tenant {
         let leases = matches!(offer, Offer::Lease(_)) && was_idle && options::LIMIT.get() == 0;
         if leases {
             LEASED.push_back(block);
+            heap.count(-1, -(request.length as isize));
             block.lend();
         }
         leases
@@ -137,10 +139,11 @@ impl LargeHeap {
         LEASED.remove(block);
         let length = block.length.get();
         if !block.repossess() {
+            self.count(1, length as isize);
             LEDGER.claim(Claim { total: length, ..Claim::default() });
             return 0;
         }
-        self.strike_off(block);
+        self.erase(block);
         self.give_back(block, length);
         length
     }

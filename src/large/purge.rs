@@ -13,6 +13,8 @@ pub fn purge(wanted: usize) -> usize {
         return 0;
     }
     let mut heap = HEAP.lock_global();
+    // The ledger counts leased blocks as idle, and only this can make that true or correct it.
+    heap.recall(wanted);
     let mut released = 0;
     while let Some(extent) = heap.dirty.first().filter(|_| released < wanted) {
         released += heap.purge_extent(extent, wanted - released);

@@ -27,6 +27,8 @@ pub struct Header {
     pub free: Field<u32>,
     /// The free granules that have idle pages.
     pub dirty: Field<u32>,
+    /// The granules that have been used since their share of the side table was released.
+    pub(super) stale_shares: Field<u32>,
     pub from_break: Field<bool>,
     /// Its memory has gone back to the kernel, and may come again.
     pub retired: Field<bool>,
@@ -122,23 +124,25 @@ impl Chunk {
         shares.iter().flat_map(|share| &share[..SIDE_WORDS]).all(|word| word.load(Relaxed) == 0)
     }
 
-    /// Gives back the side table's pages for a `range` of the chunk.
+    /// Gives back the side table's pages for a `range` of the chunk, and says whether it has any.
     ///
     /// # Safety
     /// Its share of the table must be zero, and must stay so meanwhile.
-    pub unsafe fn release_side_table(&self, range: Range<usize>) {
+    pub unsafe fn release_side_table(&self, range: Range<usize>) -> bool {
         let offset = |address| (address - self.start.get()) / (GRANULE / SIDE_WORDS) * 8;
         let primary = self.primary.as_ptr() as usize;
         let share = primary + offset(range.start)..primary + offset(range.end);
         let twin = share.start + SECONDARY_OFFSET..share.end + SECONDARY_OFFSET;
         let shares =
             if share.end == twin.start { [share.start..twin.end, 0..0] } else { [share, twin] };
+        let mut released = false;
         for pages in shares.map(|share| os::inner(share, os::page_size())) {
             if !pages.is_empty() {
                 // SAFETY: zero before and after, so not even a stale reader can tell.
-                unsafe { os::release(pages) };
+                released |= unsafe { os::release(pages) };
             }
         }
+        released
     }
 }
 

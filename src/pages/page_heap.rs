@@ -101,6 +101,7 @@ pub fn give(span: &Span, idle: usize) {
     (first..first + count).for_each(|granule| chunk.span(granule).set_kind(Kind::None));
     let mut heap = PAGE_HEAP.lock_global();
     LEDGER.receive(idle);
+    chunk.stale_shares.update(|stale| stale | bit_run(first, count) as u32);
     heap.offer(chunk, bit_run(first, count) as u32);
     if chunk.is_all_free() {
         heap.lower_break_if_unneeded();
@@ -145,21 +146,24 @@ unsafe fn purge_granules(chunk: &'static Chunk, granules: u32) -> usize {
     if granules == chunk.present.get() {
         // SAFETY: free granules have a zero share.
         unsafe { chunk.release_side_table(chunk.range()) };
+        chunk.stale_shares.set(0);
     }
     purger.released
 }
 
-/// Gives back the address space of every chunk that is wholly free and clean.
-pub fn unmap_unused() {
+/// Gives back the address space of every chunk that is wholly free and clean, and the side tables of
+/// free granules. Says whether there were any such tables.
+pub fn unmap_unused() -> bool {
     let mut heap = PAGE_HEAP.lock_global();
-    heap.lower_break();
+    let mut released = false;
     for chunk in lookup::CHUNKS.iter() {
-        if !chunk.is_all_free() {
-            release_side_tables(chunk);
-        } else if !chunk.from_break.get() {
+        released |= release_side_tables(chunk);
+        if !chunk.from_break.get() {
             heap.retire(chunk);
         }
     }
+    heap.lower_break();
+    released
 }
 
 impl PageHeap {
@@ -238,9 +242,13 @@ impl PageHeap {
 }
 
 /// For the lock's holder.
-fn release_side_tables(chunk: &Chunk) {
-    // SAFETY: free granules have a zero share, and stay free under the lock.
-    runs(chunk, chunk.free.get()).for_each(|range| unsafe { chunk.release_side_table(range) });
+fn release_side_tables(chunk: &Chunk) -> bool {
+    let stale = chunk.stale_shares.get();
+    chunk.stale_shares.set(stale & !chunk.free.get());
+    runs(chunk, chunk.free.get())
+        .filter(|run| bit_run(granule_of(run.start), run.len() / GRANULE) as u32 & stale != 0)
+        // SAFETY: free granules have a zero share, and stay free under the lock.
+        .fold(false, |released, run| released | unsafe { chunk.release_side_table(run) })
 }
 
 fn runs(chunk: &Chunk, mut granules: u32) -> impl Iterator<Item = Range<usize>> {

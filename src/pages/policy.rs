@@ -53,7 +53,6 @@ static TRAFFIC: Field<usize> = Field::zero();
 static PURGED: [Field<usize>; 2] = [Field::zero(), Field::zero()];
 static WINDOW_START: Field<u64> = Field::zero();
 static ACTIVE_AT: Field<u64> = Field::zero();
-static PURGED_SINCE_TRIM: Field<bool> = Field::zero();
 /// Bytes purged only to hold the peak down.
 static FORCED: Field<usize> = Field::zero();
 /// Bytes of those faulted in again where they were, less the peak's growth.
@@ -205,7 +204,7 @@ pub fn note_purge(bytes: usize) {
     let now = now();
     age(now);
     PURGED[1].update(|purged| purged.saturating_add(bytes));
-    PURGED_SINCE_TRIM.set(true);
+    crate::sys::tls::block().has_purged.set(true);
     ACTIVE_AT.set(now);
     if base() + ALLOWANCE.get() > below_peak() {
         FORCED.update(|forced| forced.saturating_add(bytes));
@@ -218,15 +217,11 @@ pub fn note_prefault(bytes: usize) {
     CREDIT_FLOOR.set(used.saturating_sub(BASE_BUDGET + used / 16));
 }
 
-/// The program asked for its memory back, so nothing is held for loops any more. Says whether
-/// anything was purged since it last asked.
-pub fn forget() -> bool {
-    let has_purged = PURGED_SINCE_TRIM.get();
-    PURGED_SINCE_TRIM.set(false);
+/// The program asked for its memory back, so nothing is held for loops any more.
+pub fn forget() {
     [&ALLOWANCE, &PURGED[0], &PURGED[1], &CREDIT_END, &SPARE].iter().for_each(|count| count.set(0));
     PEAK.set(used());
     signal();
-    has_purged
 }
 
 fn base() -> usize {

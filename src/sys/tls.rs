@@ -18,6 +18,8 @@ pub struct Block {
     pub forks: Cell<u32>,
     /// Where it is in relation to each of the diagnostics' locks.
     pub diagnostic_locks: [Cell<u8>; 2],
+    /// It has given pages back to the kernel since its last trim began.
+    pub has_purged: Cell<bool>,
 }
 
 /// Defines the thread block, whose `fast` word starts as the address of the static `$initial`.

@@ -6,6 +6,7 @@ use crate::heap::{self, fast};
 use crate::pages::policy;
 use crate::sys::fake::{self, Call};
 use crate::tuning::{KIB, MIB, TICK_FREES, WINDOW_MILLISECONDS};
+use crate::{large, options};
 
 const BURST: usize = 24 * MIB;
 /// More than the base budget and every pool's unreported share.
@@ -82,6 +83,48 @@ fn idle_pages_do_not_raise_the_peak() {
         allocate(if size == MIB { KIB } else { MIB }, BURST);
         assert!(heap::committed() < BURST + 2 * LITTLE);
     });
+}
+
+#[test]
+fn a_trim_answers_only_for_itself() {
+    assert!(passes(|| {
+        // This block is too large to keep, so freeing it leaves nothing for the trim.
+        free(allocate(BURST, BURST));
+        assert_eq!(heap::committed(), 0);
+        assert!(!heap::trim());
+    }));
+    for_each_size_range(|size| {
+        bursts(size, 5, 10);
+        assert_eq!([heap::trim(), heap::trim()], [true, false]);
+    });
+}
+
+/// Reuses one block of `size` until it is leased, and leaves it parked.
+fn park(size: usize) {
+    (0..10).for_each(|_| free(allocate(size, size)));
+}
+
+#[test]
+fn a_purge_reaches_leased_blocks() {
+    assert!(passes(|| {
+        park(256 * KIB);
+        assert_eq!(large::purge(usize::MAX), 256 * KIB);
+        heap::verify().unwrap();
+    }));
+}
+
+#[test]
+fn parked_blocks_do_not_raise_the_high_water_marks() {
+    assert!(passes(|| {
+        options::PURGE_OFF.set(true);
+        free(allocate(4 * MIB, 4 * MIB));
+        [256 * KIB, 512 * KIB, MIB].into_iter().for_each(park);
+        assert_eq!(large::high_water(), (1, 4 * MIB));
+        park(MIB);
+        allocate(MIB, MIB);
+        allocate(256 * KIB, 256 * KIB);
+        assert_eq!(large::high_water(), (2, 4 * MIB));
+    }));
 }
 
 /// A heap reports in batches, so it may go to sleep on pages that it last reported as idle.
