@@ -88,8 +88,18 @@ pub const REMAP_MIN: usize = MIB;
 pub const EXTRA_MAPPINGS: usize = 4096;
 /// Free ranges compared in search of the one with the most resident pages.
 pub const RANGES_COMPARED: usize = 16;
+/// Free ranges compared in search of the one whose pages will be missed least.
+pub const RANGES_RANKED: usize = 64;
 /// A block this large gets huge pages past its first 2 MiB with no evidence that it will be filled.
 pub const PRESUMED_DENSE_BYTES: usize = 8 * MIB;
+/// Shards at most. A thread holds one for a small share of the time that filling a block takes.
+pub const SHARDS: usize = 32;
+/// A thread's crowding rises by this when it finds a shard locked, and falls by one with each block.
+/// So it adds a shard once more than one block in sixteen has had to wait, for some time.
+pub const COLLISION_WEIGHT: u8 = 16;
+pub const CROWDED: u8 = 112;
+/// The most that a shard which keeps reusing its pages may leave unreported: several blocks' worth.
+pub const MOST_DRIFT: usize = 16 * MIB;
 /// The blocks that a thread may lease at a time, and the largest: filling that takes far longer
 /// than even a contended lock.
 pub const LEASES: usize = 8;

@@ -9,7 +9,8 @@ cases! {
     crowded_cores: "threads/crowded-cores.c";
     cursors_and_caches_are_taken_safely: "threads/taken-while-stopped.c", needs Native,
         with ["signal 1", "nap 2", "vfork 3"];
-    large_blocks_are_shared: "threads/large-blocks-are-shared.c", needs Native;
+    large_blocks_are_shared: "threads/large-blocks-are-shared.c", needs Native,
+        with ["4", "64"];
     leased_blocks: "threads/leased-blocks.c", needs Native;
     growth_under_a_limit: "threads/growth-under-a-limit.c", needs Native;
     producer_and_consumer: "threads/producer-and-consumer.c", needs Native,

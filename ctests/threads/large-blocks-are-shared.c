@@ -1,5 +1,6 @@
 /* Threads reuse, trade and grow large blocks while another purges, checks the heap and forks. No
- * block may be handed out twice or lose a page. */
+ * block may be handed out twice or lose a page. The argument says how many sizes in 64 are random:
+ * those that repeat are leased, and the others take a lock. */
 #include "check.h"
 
 #include <stdatomic.h>
@@ -8,6 +9,7 @@ enum { WORKERS = 4, STEPS = 6000, HELD = 3 };
 
 static _Atomic(size_t *) traded;
 static atomic_int working = WORKERS;
+static size_t varied;
 
 /* A block starts with its size and a mark, which it repeats every 64 KiB. */
 static size_t *mark(size_t *block, size_t size, size_t value)
@@ -30,9 +32,13 @@ static void *work(void *seed)
 {
     uint64_t random = (uintptr_t)seed;
     size_t *held[HELD] = {0};
+    /* Calls with nothing in between make the threads collide, and spread over shards. */
+    for (int step = 0; step < 10 * STEPS; step++)
+        free(opaque(malloc(128 * KIB + next_random(&random) % (varied * 32 * KIB))));
     for (int step = 0; step < STEPS; step++) {
         size_t **slot = &held[step % HELD], value = next_random(&random) | 1, choice = value / 2 % 64;
-        size_t size = choice < 4 ? 128 * KIB + value % (6 * MIB) : 128 * KIB << step % HELD;
+        size_t size = choice < varied ? 128 * KIB + value % (choice < 4 ? 6 * MIB : 256 * KIB)
+                                      : 128 * KIB << step % HELD;
         if (choice < 2 && *slot) {
             size_t first = checked(*slot)[1];
             *slot = realloc(*slot, size);
@@ -50,8 +56,9 @@ static void *work(void *seed)
     return NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    varied = number_argument(argc, argv, 1);
     pthread_t workers[WORKERS];
     for (uintptr_t i = 0; i < WORKERS; i++)
         workers[i] = spawn(work, (void *)(i + 1));

@@ -92,6 +92,12 @@ pub(super) fn heap_for_free() -> Option<&'static Heap> {
     heap().or_else(count_free)
 }
 
+/// Stands in for the collisions that would send this thread's large blocks to another shard.
+#[cfg(any(test, fuzzing))]
+pub fn move_to_shard(index: u8) {
+    with_heap(|heap| Some(&heap.tenant)).inspect(|tenant| tenant.seat.move_to(index));
+}
+
 /// A small number that no other living thread has, once this one has a heap.
 #[inline]
 pub fn thread_index() -> Option<usize> {

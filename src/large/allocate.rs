@@ -1,9 +1,10 @@
 //! Finding a place for a large block.
 
 use super::extent::{Extent, State};
-use super::heap::{HEAP, LEDGER, LargeHeap};
+use super::heap::{LargeHeap, Locked, count_mappings};
 use super::lease::Tenant;
-use super::{map, zero};
+use super::{map, shard, zero};
+use crate::options;
 use crate::pages::policy;
 use crate::pages::residence::Claim;
 use crate::sys::clock;
@@ -49,7 +50,7 @@ struct Place {
 
 impl Place {
     fn is_resident(self, length: usize) -> bool {
-        self.idle >= length - length / 8
+        self.idle == length
     }
 }
 
@@ -61,23 +62,24 @@ fn cut(
     zeroed: bool,
 ) -> Option<(&'static Extent, Option<Range<usize>>)> {
     let length = request.length;
-    let mut heap = HEAP.lock_global();
+    let mut heap = tenant.seat.lock_home(request.now);
     if policy::exceeds_limit(length) {
         return None;
     }
-    heap.reserve_records()?;
     let offer = tenant.review(&mut heap, request);
-    let mut place = heap.choose(request);
-    if !place.is_some_and(|place| place.is_resident(length)) && heap.recall(length) != 0 {
-        place = heap.choose(request);
+    let mut place = heap.search(request);
+    let may_borrow = shard::are_several() && options::LIMIT.get() == 0;
+    if may_borrow && !place.is_some_and(|place| place.is_resident(length)) {
+        (heap, place) = borrow(heap, tenant, request);
     }
+    heap.reserve_records()?;
     let Place { source, start, idle } = place.or_else(|| heap.add_region(request))?;
     let range = start..start + length;
     let stale = (zeroed && idle != 0).then(|| map::idle_hull(range.clone())).flatten();
     let plan = if zeroed { None } else { heap.plan_huge_pages(source, range.clone(), idle) };
     let (block, claim) = heap.carve(source, range);
-    if !tenant.remember(&mut heap, offer, block, request, idle == length) {
-        LEDGER.claim(claim);
+    if !tenant.remember(&heap, offer, block, request, idle == length) {
+        heap.books().claim(claim);
     }
     if let Some(plan) = plan {
         plan.carry_out(heap, block);
@@ -85,8 +87,35 @@ fn cut(
     Some((block, stale))
 }
 
+/// Looks in the other shards for resident pages, which `home` lacks. Returns the shard to cut from.
+fn borrow(home: Locked, tenant: &Tenant, request: Request) -> (Locked, Option<Place>) {
+    let own = home.shard();
+    drop(home);
+    for shard in shard::all().filter(|&shard| !core::ptr::eq(shard, own)) {
+        if shard.books.idle() >= request.length
+            && let Some(mut heap) = tenant.seat.visit(shard)
+        {
+            match heap.search(request) {
+                Some(place) if place.is_resident(request.length) => return (heap, Some(place)),
+                // Idle pages that count as used would let fresh ones raise the peak.
+                _ => shard.books.catch_up(),
+            }
+        }
+    }
+    let mut heap = own.lock();
+    let place = heap.search(request);
+    (heap, place)
+}
+
 impl LargeHeap {
-    /// The tightest fit that is nearly all resident, or else the most resident one, or else the
+    /// The best place, for which it ends leases rather than touch fresh pages.
+    fn search(&mut self, request: Request) -> Option<Place> {
+        let place = self.choose(request);
+        let is_resident = place.is_some_and(|place| place.is_resident(request.length));
+        if is_resident || self.recall(request.length) == 0 { place } else { self.choose(request) }
+    }
+
+    /// The tightest fit that is all resident, or else the most resident one, or else the
     /// tightest clean one.
     fn choose(&self, Request { length, alignment, .. }: Request) -> Option<Place> {
         let ends = |extent: &Extent| {
@@ -127,13 +156,13 @@ impl LargeHeap {
             .find_map(|(length, alignment)| {
                 os::map_aligned(length, alignment).map(|start| start..start + length)
             })?;
-        if map::cover(range.clone(), self.promised_leaves).is_none() {
+        if map::cover(range.clone(), 0).is_none() {
             // SAFETY: mapped just now.
             unsafe { os::unmap(range) };
             return None;
         }
         self.mapped += range.len();
-        self.mappings += 1;
+        count_mappings(1);
         let region = self.record(range.clone());
         self.file(region);
         Some(Place { source: region, start: range.start, idle: 0 })
@@ -149,7 +178,7 @@ impl LargeHeap {
         let block = self.isolate(source, range, claim.total - claim.clean);
         block.set_state(State::Live);
         map::enter(block);
-        self.count(1, claim.total as isize);
+        self.books().count(1, claim.total as isize);
         (block, claim)
     }
 }

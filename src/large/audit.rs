@@ -1,20 +1,23 @@
 //! Checking and reporting the large blocks' counts, and repairing them after a fork.
 
-use super::extent::{EXTENTS, Extent, State};
-use super::heap::{HEAP, LEDGER};
-use super::lease::{self, LEASED};
-use super::map;
+use super::extent::{Extent, State};
+use super::heap::LargeHeap;
+use super::{books, map, shard};
 use crate::tuning::LARGE_MIN;
 
 pub fn verify() -> Result<(), &'static str> {
-    let heap = HEAP.lock_global();
+    shard::all().try_for_each(|shard| verify_shard(&shard.lock()))
+}
+
+fn verify_shard(heap: &LargeHeap) -> Result<(), &'static str> {
     let (mut binned, mut idle, mut dirty, mut leased, mut live) = (0, 0, 0, 0, [0; 2]);
     let current =
         |extent: &&Extent| extent.epoch.get() == heap.epoch && extent.state() != State::Unused;
-    for extent in EXTENTS.iter().filter(current) {
+    for extent in heap.extents().filter(current) {
         let (range, is_free) = (extent.range(), extent.state() == State::Free);
         let joins = extent.after.get().is_none_or(|after| {
             after.start.get() == range.end
+                && after.shard.get() == heap.index
                 && after.before.get().is_some_and(|before| core::ptr::eq(before, extent))
                 && !(is_free && after.state() == State::Free)
         });
@@ -35,44 +38,50 @@ pub fn verify() -> Result<(), &'static str> {
     }
     let counted = heap.bins.iter().map(|bins| bins.verified_count(|extent| extent.length.get()));
     (counted.sum::<Option<usize>>() == Some(binned)
-        && idle == LEDGER.idle()
-        && (live == heap.live || heap.epoch != 0)
-        && LEASED.is_consistent()
-        && LEASED.iter().count() == leased
+        && idle == heap.books().idle()
+        && (live == heap.books().live() || heap.epoch != 0)
+        && heap.shard().leased.is_consistent()
+        && heap.shard().leased.iter().count() == leased
         && heap.dirty.is_consistent()
         && heap.dirty.iter().count() == dirty)
         .then_some(())
         .ok_or("the large blocks' bins or counts disagree with their extents")
 }
 
-/// The most large blocks that were ever live at once, and the most bytes.
+/// The most large blocks that were seen live at once, and the most bytes. A peak can be missed if it
+/// lay wholly in pages that leases or several shards were reusing.
 pub fn high_water() -> (usize, usize) {
-    let mut heap = HEAP.lock_global();
-    heap.recall(usize::MAX);
-    heap.most.into()
+    report();
+    books::high_water().into()
 }
 
 /// Makes the totals exact, which takes ending every lease.
 pub fn report() {
-    if LEDGER.has_news() || LEASED.first().is_some() {
-        let mut heap = HEAP.lock_global();
+    for shard in
+        shard::all().filter(|shard| shard.books.has_news() || shard.leased.first().is_some())
+    {
+        let mut heap = shard.lock();
         heap.recall(usize::MAX);
-        LEDGER.report();
+        shard.books.ledger().report();
     }
 }
 
-/// Starts afresh if a vanished thread held the lock. Older blocks stay valid, and free their pages
-/// when they are freed.
+/// A shard starts afresh if a vanished thread held its lock. Its older blocks stay valid, and free
+/// their pages when they are freed.
 ///
 /// # Safety
 /// As for [`Lock::recover`].
 pub unsafe fn recover_after_fork() {
-    // SAFETY: the caller's promise.
-    unsafe {
-        HEAP.recover(|heap| {
-            heap.start_afresh();
-            lease::cancel_all();
-            LEDGER.write_off();
-        });
+    // SAFETY: the caller's promise. One store publishes whatever is added under this lock.
+    unsafe { shard::COMMON.recover(|_| ()) };
+    for shard in shard::all() {
+        // SAFETY: the caller's promise.
+        unsafe {
+            shard.heap.recover(|heap| {
+                heap.start_afresh();
+                heap.cancel_leases();
+                shard.books.ledger().write_off();
+            });
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The record of a large block or of a free range. The large blocks' lock guards it, except that
+//! The record of a large block or of a free range. Its shard's lock guards it, except that
 //! whoever has a live block may read its record, and a leased one is parked and taken without it.
 
 use super::map;
@@ -48,6 +48,8 @@ pub struct Extent {
     pub(super) advised: Field<bool>,
     /// Records from before a fork that interrupted the lock's holder have an older one.
     pub(super) epoch: Field<u32>,
+    /// The index of its shard, which never changes.
+    pub(super) shard: Field<u8>,
     pub older: Link<Extent>,
     bin_links: Links<Extent>,
     age_links: Links<Extent>,

@@ -1,8 +1,8 @@
 //! Freeing a large block.
 
 use super::extent::{Extent, State};
-use super::heap::{HEAP, LEDGER, LargeHeap};
-use super::map;
+use super::heap::LargeHeap;
+use super::{map, shard};
 use crate::pages::policy;
 use crate::sys::os;
 
@@ -11,13 +11,13 @@ use crate::sys::os;
 pub fn free(address: usize) -> Option<usize> {
     let block = map::live_at(address)?;
     let length = block.length.get();
-    (block.park() || free_for_all(address).is_some()).then_some(length)
+    (block.park() || free_for_all(block, address).is_some()).then_some(length)
 }
 
 #[inline(never)]
-fn free_for_all(address: usize) -> Option<()> {
-    let mut heap = HEAP.lock_global();
-    let block = map::live_at(address)?;
+fn free_for_all(block: &'static Extent, address: usize) -> Option<()> {
+    let mut heap = shard::lock_of(block);
+    map::live_at(address).filter(|&live| core::ptr::eq(live, block))?;
     if heap.end_lease(block) != 0 {
         // Another thread has freed it just now.
         return None;
@@ -27,7 +27,7 @@ fn free_for_all(address: usize) -> Option<()> {
     if block.epoch.get() != heap.epoch {
         // SAFETY: the program has freed it. Its neighbours' records cannot be trusted.
         heap.aside(|| _ = unsafe { os::release(range.clone()) });
-        LEDGER.unmapped(range.len());
+        heap.books().ledger().unmapped(range.len());
         return Some(());
     }
     if let Some(advised) = heap.take_advice_back(block)
@@ -46,12 +46,12 @@ fn free_for_all(address: usize) -> Option<()> {
             heap.absorb_next(block);
         }
         if heap.unmap(block) {
-            LEDGER.unmapped(range.len());
+            heap.books().ledger().unmapped(range.len());
             return Some(());
         }
     }
     heap.give_back(block, range.len());
-    LEDGER.retire(range.len());
+    heap.books().retire(range.len());
     Some(())
 }
 
@@ -59,7 +59,7 @@ impl LargeHeap {
     /// Makes a live block unused, which keeps its addresses from everybody else.
     pub fn strike_off(&mut self, block: &'static Extent) {
         self.erase(block);
-        self.count(-1, -(block.length.get() as isize));
+        self.books().count(-1, -(block.length.get() as isize));
     }
 
     /// The same for one that is not counted as live.

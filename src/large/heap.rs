@@ -1,14 +1,16 @@
-//! The lock, the lists of free ranges, and splitting and merging extents.
+//! A shard's lists of free ranges, and splitting and merging extents.
 
+use super::books::Books;
 use super::extent::{ByAge, BySize, EXTENTS, Extent, State};
 use super::huge::Evidence;
+use super::shard::{self, COMMON, Shard};
 use crate::collections::bins::Bins;
 use crate::collections::list::List;
-use crate::pages::ledger::Ledger;
 use crate::pages::metadata;
-use crate::sys::lock::{Guard, Lock};
-use crate::tuning::{LARGE_MIN, RANGES_COMPARED};
+use crate::sys::lock::Guard;
+use crate::tuning::{EXTRA_MAPPINGS, LARGE_MIN, RANGES_COMPARED};
 use core::ops::Range;
+use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 /// The most records that one operation needs: a region, the pieces around a block, and the rest of
 /// its last huge page.
@@ -22,20 +24,21 @@ pub(super) struct LargeHeap {
     unused: List<BySize>,
     unused_count: usize,
     pub mapped: usize,
-    /// Kernel mappings that regions and huge-page advice may account for.
-    pub mappings: usize,
-    /// Spare leaves of the map that threads in `mremap` count on.
-    pub promised_leaves: usize,
+    pub index: u8,
     pub epoch: u32,
-    /// Live blocks that are not leased and their bytes, and the most of each so far.
-    pub live: [usize; 2],
-    pub most: [usize; 2],
     pub evidence: Evidence,
 }
 
-pub(super) static HEAP: Lock<LargeHeap> = Lock::new(LargeHeap::new());
-/// Guarded by the lock above.
-pub(super) static LEDGER: Ledger = Ledger::new();
+/// Kernel mappings that regions and huge-page advice may account for.
+static MAPPINGS: AtomicIsize = AtomicIsize::new(0);
+
+pub(super) fn count_mappings(change: isize) {
+    MAPPINGS.fetch_add(change, Relaxed);
+}
+
+pub(super) fn may_add_mappings() -> bool {
+    MAPPINGS.load(Relaxed) < EXTRA_MAPPINGS as isize
+}
 
 pub(super) type Locked = Guard<'static, LargeHeap>;
 
@@ -50,38 +53,45 @@ impl Locked {
 }
 
 impl LargeHeap {
-    const fn new() -> Self {
+    pub const fn new(index: u8) -> Self {
         Self {
             bins: [Bins::new(), Bins::new()],
             dirty: List::new(),
             unused: List::new(),
             unused_count: 0,
             mapped: 0,
-            mappings: 0,
-            promised_leaves: 0,
+            index,
             epoch: 0,
-            live: [0; 2],
-            most: [0; 2],
             evidence: Evidence::new(),
         }
+    }
+
+    #[inline]
+    pub fn shard(&self) -> &'static Shard {
+        shard::get(self.index)
+    }
+
+    #[inline]
+    pub fn books(&self) -> &'static Books {
+        &self.shard().books
+    }
+
+    /// Its records, also those that are unused or void.
+    pub fn extents(&self) -> impl Iterator<Item = &'static Extent> + use<> {
+        let index = self.index;
+        EXTENTS.iter().filter(move |extent| extent.shard.get() == index)
     }
 
     /// Makes sure that `record` succeeds for the rest of this operation.
     pub fn reserve_records(&mut self) -> Option<()> {
         while self.unused_count < RECORDS_NEEDED {
-            let record = metadata::allocate()?;
+            let record: &Extent = metadata::allocate()?;
+            record.shard.set(self.index);
+            let _common = COMMON.lock_global();
             EXTENTS.enrol(record);
             self.recycle(record);
         }
         Some(())
-    }
-
-    pub fn count(&mut self, blocks: isize, bytes: isize) {
-        for ((live, most), change) in self.live.iter_mut().zip(&mut self.most).zip([blocks, bytes])
-        {
-            *live = live.saturating_add_signed(change);
-            *most = (*most).max(*live);
-        }
     }
 
     pub fn recycle(&mut self, record: &'static Extent) {
@@ -215,7 +225,7 @@ impl LargeHeap {
         neighbours[1].inspect(|after| after.before.set(None));
         extent.before.set(None);
         extent.after.set(None);
-        self.mappings = (self.mappings + neighbours.iter().flatten().count()).saturating_sub(1);
+        count_mappings(neighbours.iter().flatten().count() as isize - 1);
         self.mapped = self.mapped.saturating_sub(extent.length.get());
     }
 
@@ -223,6 +233,7 @@ impl LargeHeap {
     pub fn start_afresh(&mut self) {
         self.bins.iter().for_each(Bins::forget);
         self.dirty.forget();
+        self.shard().leased.forget();
         self.unused.forget();
         self.unused_count = 0;
         self.epoch += 1;

@@ -4,11 +4,11 @@
 //! touches. So we sample whether earlier blocks were filled, and trust that for blocks of like size.
 
 use super::extent::Extent;
-use super::heap::{LEDGER, LargeHeap, Locked};
+use super::heap::{LargeHeap, Locked, count_mappings, may_add_mappings};
 use super::map;
 use crate::pages::policy;
 use crate::sys::os::{self, HUGE_PAGE, align_down};
-use crate::tuning::{EXTRA_MAPPINGS, PRESUMED_DENSE_BYTES};
+use crate::tuning::PRESUMED_DENSE_BYTES;
 use core::ops::Range;
 
 pub(super) struct Evidence {
@@ -62,7 +62,7 @@ impl Plan {
     pub fn carry_out(self, mut heap: Locked, block: &'static Extent) {
         if !self.interior.is_empty() {
             block.advised.set(true);
-            heap.mappings += 2;
+            count_mappings(2);
         }
         if let Some(after) = block.free_after().filter(|_| self.prefaults_last) {
             let page = align_down(block.range().end, HUGE_PAGE);
@@ -71,7 +71,7 @@ impl Plan {
             // SAFETY: the pages are clean, and belong to the new block or to `rest`.
             if heap.aside(|| unsafe { os::fault_huge_page(page, true) }) {
                 heap.give_back(rest, claim.total);
-                LEDGER.prefault(claim);
+                heap.books().ledger().prefault(claim);
             }
         }
         drop(heap);
@@ -123,7 +123,7 @@ impl LargeHeap {
         };
         let interior = os::inner(interior, HUGE_PAGE);
         let pages = || interior.clone().step_by(HUGE_PAGE);
-        if self.mappings >= EXTRA_MAPPINGS || !pages().any(|page| is_clean(&page)) {
+        if !may_add_mappings() || !pages().any(|page| is_clean(&page)) {
             return prefaults_last.then_some(Plan { interior: 0..0, clean: 0, prefaults_last });
         }
         let clean =
@@ -137,7 +137,7 @@ impl LargeHeap {
             return None;
         }
         block.advised.set(false);
-        self.mappings = self.mappings.saturating_sub(2);
+        count_mappings(-2);
         let reserved = block.free_after().filter(|_| block.growing.get());
         Some(block.start.get()..reserved.unwrap_or(block).range().end)
     }

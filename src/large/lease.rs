@@ -4,21 +4,18 @@
 //! it, from any thread, then only *parks* it, and the tenant takes it back by one atomic exchange.
 //!
 //! The ledger counts a leased block as idle throughout, so a thread that sleeps on parked blocks
-//! hides nothing from the budget, and does not raise the high-water marks. Whoever holds the lock
-//! can end any lease, and does so before pages are purged or fresh ones touched.
+//! hides nothing from the budget, and does not raise the high-water marks. Whoever holds its
+//! shard can end a lease, and does so before pages are purged or fresh ones touched.
 
 use super::allocate::Request;
-use super::extent::{ByAge, EXTENTS, Extent, State};
-use super::heap::{LEDGER, LargeHeap};
+use super::extent::{Extent, State};
+use super::heap::LargeHeap;
 use super::map;
-use crate::collections::list::List;
+use super::shard::Seat;
 use crate::options;
 use crate::pages::residence::Claim;
 use crate::sys::field::{Field, Link};
 use crate::tuning::{LEASE_MAX, LEASE_MILLISECONDS, LEASES};
-
-/// Leased blocks, oldest first. The lock guards it.
-pub(super) static LEASED: List<ByAge> = List::new();
 
 /// A block that the thread was given. The record may since have come to describe anything.
 pub(super) struct Note {
@@ -44,6 +41,7 @@ fn fits(length: usize, request: Request) -> bool {
 /// A thread's latest large blocks. Only that thread uses it, and zeros are a valid one.
 pub struct Tenant {
     notes: [Note; LEASES],
+    pub seat: Seat,
 }
 
 /// Where to note the next block.
@@ -90,8 +88,9 @@ impl Tenant {
             match self.block_of(note) {
                 None if note.suits(request) => return Offer::Lease(note),
                 Some(block) if block.is_leased() && note.is_recent(request.now) => continue,
-                Some(block) => _ = heap.end_lease(block),
-                None => {}
+                Some(block) if block.shard.get() == heap.index => _ = heap.end_lease(block),
+                // A lease in another shard runs on until that is searched, purged or swept.
+                _ => {}
             }
             let age = (request.now as u32).wrapping_sub(note.given_at.get());
             let rank = if note.block.get().is_none() { u64::MAX } else { u64::from(age) + 1 };
@@ -105,7 +104,7 @@ impl Tenant {
     /// Notes a new block, under the lock, and says whether it is leased.
     pub(super) fn remember(
         &self,
-        heap: &mut LargeHeap,
+        heap: &LargeHeap,
         offer: Offer,
         block: &'static Extent,
         request: Request,
@@ -122,8 +121,8 @@ impl Tenant {
         // The limit is checked against the bytes in use, which a lease understates.
         let leases = matches!(offer, Offer::Lease(_)) && was_idle && options::LIMIT.get() == 0;
         if leases {
-            LEASED.push_back(block);
-            heap.count(-1, -(request.length as isize));
+            heap.shard().leased.push_back(block);
+            heap.books().count(-1, -(request.length as isize));
             block.lend();
         }
         leases
@@ -136,11 +135,10 @@ impl LargeHeap {
         if !block.is_leased() {
             return 0;
         }
-        LEASED.remove(block);
+        self.shard().leased.remove(block);
         let length = block.length.get();
         if !block.repossess() {
-            self.count(1, length as isize);
-            LEDGER.claim(Claim { total: length, ..Claim::default() });
+            self.count_as_live(block);
             return 0;
         }
         self.erase(block);
@@ -151,22 +149,26 @@ impl LargeHeap {
     /// Ends the oldest leases until that has freed `wanted` bytes, and returns how many it has.
     pub fn recall(&mut self, wanted: usize) -> usize {
         let mut freed = 0;
-        while let Some(block) = LEASED.first().filter(|_| freed < wanted) {
+        while let Some(block) = self.shard().leased.first().filter(|_| freed < wanted) {
             freed += self.end_lease(block);
         }
         freed
     }
-}
 
-/// Ends every lease in a forked child whose lists cannot be trusted. Parked blocks are lost.
-pub(super) fn cancel_all() {
-    LEASED.forget();
-    for block in EXTENTS.iter().filter(|block| block.is_leased()) {
-        if block.repossess() {
-            map::erase(block.start.get());
-            block.set_state(State::Unused);
-        } else {
-            LEDGER.claim(Claim { total: block.length.get(), ..Claim::default() });
+    /// Ends every lease in a forked child whose lists cannot be trusted. Parked blocks are lost.
+    pub fn cancel_leases(&self) {
+        for block in self.extents().filter(|block| block.is_leased()) {
+            if block.repossess() {
+                map::erase(block.start.get());
+                block.set_state(State::Unused);
+            } else {
+                self.count_as_live(block);
+            }
         }
+    }
+
+    fn count_as_live(&self, block: &Extent) {
+        self.books().count(1, block.length.get() as isize);
+        self.books().claim(Claim { total: block.length.get(), ..Claim::default() });
     }
 }

@@ -1,6 +1,7 @@
 //! From an address in a mapped region to its block and to the state of its pages.
 
 use super::extent::{Extent, State};
+use super::shard::COMMON;
 use crate::pages::address_map::{AddressMap, LEAF_BYTES};
 use crate::pages::residence::{Claim, Pages, UNIT, Word};
 use crate::sys::field::{Field, Link, Zeroed};
@@ -59,21 +60,21 @@ pub(super) fn erase(start: usize) {
     }
 }
 
-/// The most leaves that a region of `length` can need.
-pub(super) fn leaves_for(length: usize) -> usize {
-    length / LEAF_BYTES + 2
+/// Sets aside as many leaves as a region of `length` can need, and returns that number.
+pub(super) fn promise(length: usize) -> Option<usize> {
+    let (mut promised, leaves) = (COMMON.lock_global(), length / LEAF_BYTES + 2);
+    MAP.reserve(*promised + leaves)?;
+    *promised += leaves;
+    Some(leaves)
 }
 
-/// Makes sure that `cover` can make so many leaves without failing.
-pub(super) fn reserve(leaves: usize) -> Option<()> {
-    MAP.reserve(leaves)
-}
-
-/// Makes the leaves for a new region, without using up the `promised` ones.
-pub(super) fn cover(range: Range<usize>, promised: usize) -> Option<()> {
+/// Makes the leaves for a new region. It cannot fail if enough were `set_aside`, which ends that promise.
+pub(super) fn cover(range: Range<usize>, set_aside: usize) -> Option<()> {
+    let mut promised = COMMON.lock_global();
+    *promised -= set_aside;
     let leaves = (align_down(range.start, LEAF_BYTES)..range.end).step_by(LEAF_BYTES);
     (leaves.filter(|&address| MAP.get(address).is_none())).try_for_each(|address| {
-        MAP.reserve(promised + 1).and_then(|()| MAP.ensure(address)).map(drop)
+        MAP.reserve(*promised + 1).and_then(|()| MAP.ensure(address)).map(drop)
     })
 }
 

@@ -4,12 +4,13 @@
 //! merge and are reused, so holes cost no kernel mapping. A block that `realloc` keeps growing gets
 //! a region to itself, which `mremap` extends without a copy.
 //!
-//! One lock guards it all, since resident pages must serve whichever thread needs them next. It is
-//! open while the kernel clears, moves or releases pages, and a thread that keeps reusing blocks
-//! leases them and does not take it.
+//! Each region belongs to a *shard*, whose lock guards it. The lock is open while the kernel clears,
+//! moves or releases pages, and a thread that keeps reusing blocks leases them and does not take it.
+//! Resident pages serve whichever thread needs them next, in any shard.
 
 mod allocate;
 mod audit;
+mod books;
 pub mod extent;
 mod free;
 mod heap;
@@ -18,6 +19,7 @@ mod lease;
 mod map;
 mod purge;
 mod resize;
+mod shard;
 mod zero;
 
 pub use allocate::allocate;
@@ -28,3 +30,5 @@ pub use lease::Tenant;
 pub use map::{live_at, was_freed};
 pub use purge::{purge, unmap_unused};
 pub use resize::resize;
+#[cfg(test)]
+pub use shard::are_several as has_several_shards;

@@ -1,41 +1,61 @@
 //! Giving the pages and the addresses of free ranges back to the kernel.
 
-use super::extent::{EXTENTS, Extent, State};
-use super::heap::{HEAP, LEDGER, Locked};
-use super::map;
+use super::extent::{Extent, State};
+use super::heap::Locked;
+use super::{map, shard};
 use crate::pages::residence;
+use crate::sys::clock;
 use crate::sys::os::{self, HUGE_PAGE, align_down};
-use crate::tuning::MIB;
+use crate::tuning::{MIB, RANGES_RANKED};
+use core::cmp::Reverse;
 
 /// Releases about `wanted` bytes of idle pages, and returns how many.
 pub fn purge(wanted: usize) -> usize {
-    if !LEDGER.is_worth_purging() {
-        return 0;
-    }
-    let mut heap = HEAP.lock_global();
-    // The ledger counts leased blocks as idle, and only this can make that true or correct it.
-    heap.recall(wanted);
-    let mut released = 0;
-    while let Some(extent) = heap.dirty.first().filter(|_| released < wanted) {
-        released += heap.purge_extent(extent, wanted - released);
-    }
-    LEDGER.report();
-    released
+    let dirty = || shard::all().filter(|shard| shard.books.is_worth_purging());
+    // First the shard whose pages are least likely to be missed.
+    let first = dirty().max_by_key(|shard| {
+        (shard::are_several() && !shard.is_in_use(clock::now()), shard.books.idle())
+    });
+    first.into_iter().chain(dirty()).fold(0, |released, shard| {
+        released + if released < wanted { shard.lock().purge(wanted - released) } else { 0 }
+    })
 }
 
 /// Gives back the address space of clean free ranges. Only `desperate` splits regions to do so.
 pub fn unmap_unused(desperate: bool) {
-    let mut heap = HEAP.lock_global();
-    for extent in EXTENTS.iter() {
-        let is_clean = extent.state() == State::Free && extent.idle.get() == 0;
-        let worthwhile = extent.is_whole_region() || (desperate && extent.length.get() >= MIB);
-        if extent.epoch.get() == heap.epoch && is_clean && worthwhile {
-            heap.unmap_free_range(extent);
+    for mut heap in shard::all().map(shard::Shard::lock) {
+        for extent in heap.extents() {
+            let is_clean = extent.state() == State::Free && extent.idle.get() == 0;
+            let worthwhile = extent.is_whole_region() || (desperate && extent.length.get() >= MIB);
+            if extent.epoch.get() == heap.epoch && is_clean && worthwhile {
+                heap.unmap_free_range(extent);
+            }
         }
     }
 }
 
 impl Locked {
+    fn purge(&mut self, wanted: usize) -> usize {
+        // The ledger counts leased blocks as idle, and only this can make that true or correct it.
+        self.recall(wanted);
+        let mut released = 0;
+        while let Some(extent) = self.least_useful().filter(|_| released < wanted) {
+            released += self.purge_extent(extent, wanted - released);
+        }
+        self.books().ledger().report();
+        released
+    }
+
+    /// Of the oldest ranges with idle pages, the least resident. Holes in the others would make every
+    /// block that is cut there fault. What is kept for a growing block goes by age alone.
+    fn least_useful(&self) -> Option<&'static Extent> {
+        let rank = |extent: &&Extent| {
+            (extent.idle.get() / (extent.length.get() / 1024), Reverse(extent.idle.get()))
+        };
+        (self.dirty.first().filter(|oldest| oldest.is_reserved()))
+            .or_else(|| self.dirty.iter().take(RANGES_RANKED).min_by_key(rank))
+    }
+
     /// Purges from the end, since blocks are cut from the front, and in whole huge pages.
     fn purge_extent(&mut self, extent: &'static Extent, wanted: usize) -> usize {
         let mut range = extent.hull();
@@ -47,7 +67,7 @@ impl Locked {
         }
         let released = extent.idle_within(range.clone());
         map::mark_purged(range.clone());
-        LEDGER.purged(released);
+        self.books().ledger().purged(released);
         // SAFETY: the pages are free, and nobody can take them meanwhile.
         let release = || unsafe { residence::release(range.clone()) };
         // A growing block counts on the range after it being whole.

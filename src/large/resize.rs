@@ -1,13 +1,13 @@
 //! `realloc` of a large block to another large size, without copying much.
 
 use super::extent::{Extent, State};
-use super::heap::{HEAP, LEDGER, Locked};
-use super::map;
+use super::heap::{Locked, count_mappings, may_add_mappings};
+use super::{map, shard};
 use crate::options;
 use crate::pages::address_map::LEAF_BYTES;
 use crate::pages::policy::{self, Change};
 use crate::sys::os::{self, HUGE_PAGE, align_up};
-use crate::tuning::{EXTRA_MAPPINGS, MIB, REMAP_MIN};
+use crate::tuning::{MIB, REMAP_MIN};
 
 /// Resizes `block` and returns its address, or `None` if it has to be copied.
 pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
@@ -17,7 +17,9 @@ pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
         block.requested.set(size);
         return Some(block.start.get());
     }
-    let mut heap = HEAP.lock_global();
+    // The first shard's lock makes checking the limit and claiming the pages one step.
+    let _turn = (options::LIMIT.get() != 0 && block.shard.get() != 0).then(|| shard::get(0).lock());
+    let mut heap = shard::lock_of(block);
     if block.epoch.get() != heap.epoch || policy::exceeds_limit(needed.saturating_sub(length)) {
         return None;
     }
@@ -31,7 +33,7 @@ pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
         let wanted = if policy::exceeds_limit(roomy - length + HUGE_PAGE) { needed } else { roomy };
         if let Some(home) = heap.find_vacant_region(block, wanted) {
             let (moved, claim) = heap.carve(home, home.start.get()..home.start.get() + wanted);
-            LEDGER.claim(claim);
+            heap.books().claim(claim);
             moved.requested.set(size);
             heap.set_growing(moved, true);
             drop(heap);
@@ -76,9 +78,9 @@ impl Locked {
         self.make_ordinary(block);
         let surplus = self.split(block, block.start.get() + length);
         let bytes = surplus.length.get();
-        self.count(0, -(bytes as isize));
+        self.books().count(0, -(bytes as isize));
         self.give_back(surplus, bytes);
-        LEDGER.retire(bytes);
+        self.books().retire(bytes);
     }
 
     /// An empty region with resident pages to grow over, which repays copying a block that is still
@@ -133,8 +135,8 @@ impl Locked {
             after.start.set(end);
             self.file(after);
         }
-        self.count(0, claim.total as isize);
-        LEDGER.claim(claim);
+        self.books().count(0, claim.total as isize);
+        self.books().claim(claim);
     }
 
     /// A growing block is filled as it grows. Its whole region gets the same advice, because
@@ -148,7 +150,7 @@ impl Locked {
         {
             os::allow_huge_pages(block.start.get()..block.start.get() + reach(block), true);
             block.advised.set(true);
-            self.mappings += 2;
+            count_mappings(2);
         }
     }
 
@@ -157,7 +159,7 @@ impl Locked {
     fn remap(&mut self, block: &'static Extent, length: usize) -> Option<()> {
         if block.growing.get() {
             self.extend(block, block.start.get() + reach(block));
-        } else if self.mappings < EXTRA_MAPPINGS {
+        } else if may_add_mappings() {
             self.make_ordinary(block);
         } else {
             return None;
@@ -174,10 +176,8 @@ impl Locked {
             // SAFETY: mapped just now.
             unsafe { os::unmap(trial..trial + capacity - old.len()) };
         }
-        let leaves = map::leaves_for(capacity);
-        map::reserve(self.promised_leaves + leaves)?;
         self.reserve_records()?;
-        self.promised_leaves += leaves;
+        let leaves = map::promise(capacity)?;
         let spare = self.record(0..0);
         spare.set_state(State::Unused);
         // Another thread may map the old addresses before we have the lock again.
@@ -185,12 +185,11 @@ impl Locked {
         let mut moved = None;
         // SAFETY: the block is ours, and its caller gives up the old address.
         self.aside(|| moved = unsafe { os::remap(old.clone(), capacity) });
-        self.promised_leaves -= leaves;
+        map::cover(moved.map_or(0..0, |start| start..start + capacity), leaves);
         self.recycle(spare);
         if let Some(start) = moved {
-            map::cover(start..start + capacity, self.promised_leaves);
             self.cut_out(block);
-            self.mappings += 1;
+            count_mappings(1);
             self.mapped += capacity;
             block.start.set(start);
             block.length.set(capacity);
@@ -201,7 +200,7 @@ impl Locked {
         }
         block.set_state(State::Live);
         map::enter(block);
-        self.count(1, old.len() as isize);
+        self.books().count(1, old.len() as isize);
         moved.map(drop)
     }
 }

@@ -2,7 +2,7 @@
 //! whole pages. Whoever owns the memory guards its bits.
 
 use crate::sys::field::{Field, Plain};
-use crate::sys::os;
+use crate::sys::{lock, os};
 use core::ops::{AddAssign, Range};
 
 /// The memory that one bit stands for.
@@ -13,20 +13,28 @@ pub static RELEASE_FAILED: Field<bool> = Field::zero();
 
 pub trait Bits: Plain + Into<u64> {
     const UNITS: usize;
-    fn narrow(bits: u64) -> Self;
+    /// Sets or clears `bits`.
+    fn switch(field: &Field<Self>, bits: u64, on: bool);
 }
 
 impl Bits for u16 {
     const UNITS: usize = 16;
-    fn narrow(bits: u64) -> Self {
-        bits as Self
+    #[inline(always)]
+    fn switch(field: &Field<Self>, bits: u64, on: bool) {
+        field.update(|word| if on { word | bits as Self } else { word & !bits as Self });
     }
 }
 
 impl Bits for u64 {
     const UNITS: usize = 64;
-    fn narrow(bits: u64) -> Self {
-        bits
+    /// The kernel may put regions that different locks guard side by side, within one word.
+    #[inline(always)]
+    fn switch(field: &Field<Self>, bits: u64, on: bool) {
+        if bits == u64::MAX || lock::is_alone() {
+            field.update(|word| if on { word | bits } else { word & !bits });
+        } else if bits != 0 {
+            field.switch_atomically(bits, on);
+        }
     }
 }
 
@@ -76,21 +84,21 @@ impl<B: Bits> Word<B> {
 
     #[inline(always)]
     pub fn retire(&self, mask: u64) {
-        self.idle.set(B::narrow(self.idle() | mask));
+        B::switch(&self.idle, mask, true);
     }
 
     #[inline(always)]
     pub fn claim_idle(&self, mask: u64) {
-        self.idle.set(B::narrow(self.idle() & !mask));
+        B::switch(&self.idle, mask, false);
     }
 
     fn mark_purged(&self, bits: u64) {
-        self.idle.set(B::narrow(self.idle() & !bits));
-        self.purged.set(B::narrow(self.purged.get().into() | bits));
+        self.claim_idle(bits);
+        B::switch(&self.purged, bits, true);
     }
 
     pub fn forget_purges(&self) {
-        self.purged.set(B::narrow(0));
+        B::switch(&self.purged, u64::MAX, false);
     }
 
     /// Puts the free pages of `mask` to use. The caller knows the total.

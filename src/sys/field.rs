@@ -98,6 +98,17 @@ impl Field<u32> {
     }
 }
 
+impl Field<u64> {
+    /// Sets or clears `bits` in one atomic step, for a word whose other bits are another thread's.
+    pub fn switch_atomically(&self, bits: u64, on: bool) {
+        if on {
+            self.0.fetch_or(bits, Relaxed);
+        } else {
+            self.0.fetch_and(!bits, Relaxed);
+        }
+    }
+}
+
 impl Field<usize> {
     pub const fn at(value: usize) -> Self {
         Self(AtomicUsize::new(value))

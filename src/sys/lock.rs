@@ -90,15 +90,19 @@ impl<T> Lock<T> {
         self.lock()
     }
 
+    /// Waits without sleeping, which is enough if the holder is running.
+    #[cold]
+    pub fn spin(&self) -> Option<Guard<'_, T>> {
+        (0..SPINS).find_map(|_| {
+            core::hint::spin_loop();
+            if self.mutex.is_locked() { None } else { self.try_lock() }
+        })
+    }
+
     #[cold]
     fn wait(&self) -> Guard<'_, T> {
-        for _ in 0..SPINS {
-            core::hint::spin_loop();
-            if !self.mutex.is_locked()
-                && let Some(guard) = self.try_lock()
-            {
-                return guard;
-            }
+        if let Some(guard) = self.spin() {
+            return guard;
         }
         // Timeouts lengthen, or a crowd behind a preempted holder would keep it from running.
         let mut milliseconds = 1;
@@ -142,11 +146,11 @@ impl<T> Lock<T> {
 pub struct Guard<'a, T = ()>(&'a Lock<T>);
 
 impl<T> Guard<'_, T> {
-    /// Opens a lock that all threads share while `action` runs.
+    /// Opens the lock while `action` runs.
     pub fn unlocked(&mut self, action: impl FnOnce()) {
         drop(Guard(self.0));
         action();
-        core::mem::forget(self.0.lock_global());
+        core::mem::forget(self.0.lock());
     }
 }
 

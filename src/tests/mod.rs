@@ -7,6 +7,7 @@ mod random;
 mod refusals;
 mod script;
 mod shadow;
+mod shards;
 mod thread;
 
 use script::Operation;

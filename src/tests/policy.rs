@@ -18,12 +18,12 @@ fn for_each_size_range(case: fn(usize)) {
     }
 }
 
-fn allocate(size: usize, bytes: usize) -> Vec<usize> {
+pub fn allocate(size: usize, bytes: usize) -> Vec<usize> {
     let one = |_| fast::allocate(size).map_or_else(|| heap::allocate(size), |block| block.as_ptr());
     (0..bytes / size).map(one).map(|block| block as usize).collect()
 }
 
-fn free(blocks: Vec<usize>) {
+pub fn free(blocks: Vec<usize>) {
     // SAFETY: each is from `allocate`.
     blocks.into_iter().for_each(|block| unsafe { heap::free(block as *mut u8) });
 }

@@ -43,6 +43,7 @@ pub enum Operation {
     },
     Trim,
     Verify,
+    MoveToShard(u8),
     PassTime(u64),
     /// Goes on in another thread, after the present one `exits` or not.
     Switch {
@@ -76,7 +77,8 @@ impl Operation {
             49 => Self::Trim,
             50..52 => Self::Verify,
             52..54 => Self::PassTime(8 * low as u64),
-            54..62 => Self::Switch { thread: low % THREADS, exits: detail < 64 },
+            54 => Self::MoveToShard(low as u8 % 3),
+            55..62 => Self::Switch { thread: low % THREADS, exits: detail < 64 },
             62 => Self::SetLimit(if detail < 96 { size * (1 + amount) } else { 0 }),
             _ => {
                 let kind = Call::ALL[detail % Call::ALL.len()];
@@ -121,6 +123,7 @@ impl Operation {
             }
             Self::Trim => drop(heap::trim()),
             Self::Verify => shadow.verify(),
+            Self::MoveToShard(index) => heap::thread::move_to_shard(index),
             Self::PassTime(milliseconds) => fake::pass_time(milliseconds),
             Self::SetLimit(bytes) => heap::set_limit(bytes),
             Self::Refuse { kind, first, count } => fake::refuse(kind, first..first + count),
