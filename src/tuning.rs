@@ -152,6 +152,17 @@ pub const HUGE_PAGES_FROM: usize = 3 * MIB;
 
 /// Heaps of exited threads that stay ready for the next thread; others give up all they can.
 pub const WARM_HEAPS: usize = 8;
+/// A thread moves to an exited one's heap once its frees there lead those into other heaps by this
+/// many, if that heap holds this many times what its own does.
+pub const SUCCESSION_VOTES: u8 = 8;
+pub const SUCCESSION_FACTOR: usize = 3;
+/// Less than this stays in a core's cache however it is spread, so it is not kept apart for a successor.
+pub const LEAST_INHERITANCE: usize = 64 * KIB;
+/// Nor is a heap whose blocks fill less than this percentage of its pages, as its holes cost too much.
+pub const INHERITANCE_DENSITY: usize = 40;
+/// The same two where nothing shows yet that a successor will come.
+pub const LEAST_UNPROVEN_INHERITANCE: usize = 256 * KIB;
+pub const UNPROVEN_INHERITANCE_DENSITY: usize = 75;
 /// Heaps that one call visits in a sweep, which bounds its pause.
 pub const SWEPT_PER_CALL: usize = 8;
 /// Frees after which a thread that never allocates gets a heap to batch them in.

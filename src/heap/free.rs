@@ -2,7 +2,8 @@
 
 use super::gate::{self, Block};
 use super::reclaim::{self, Cause};
-use super::thread;
+use super::registry::Heap;
+use super::{succession, thread};
 use crate::large;
 use crate::medium::{Cell, MediumHeap};
 use crate::pages::policy;
@@ -46,11 +47,15 @@ pub(super) fn release(address: usize, block: Block) {
 #[inline(never)]
 fn free_small(address: usize, slab: Slab, slot: Slot) {
     let heap = thread::heap_for_free().inspect(|heap| heap.small.cursors.renew_view());
+    let home = Heap::of_slab(slab);
     let settled = heap.is_some_and(|heap| {
         heap.small.identity() == slab.slab_home.get() && heap.small.free_and_settle(slab, slot)
     });
     if !settled && !Outbox::free(heap.map(|heap| &heap.outbox), slab, slot) {
         gate::misuse(address, "free");
+    }
+    if let Some((own, home)) = heap.zip(home) {
+        succession::note_free(own, home);
     }
     reclaim::if_over_budget(Cause::Free, 0);
 }
@@ -61,7 +66,9 @@ fn free_medium(address: usize, span: &Span, cell: &'static Cell) {
     match thread::heap_for_free() {
         Some(heap) => {
             heap.small.cursors.renew_view();
+            let home = Heap::of_region(span).unwrap_or(heap);
             heap.medium.keep_or_free(span, cell, address);
+            succession::note_free(heap, home);
         }
 
         None => MediumHeap::free(span, cell),

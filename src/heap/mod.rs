@@ -13,6 +13,7 @@ mod gate;
 mod reallocate;
 mod reclaim;
 mod registry;
+mod succession;
 mod sweep;
 pub mod thread;
 mod verify;

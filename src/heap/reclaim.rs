@@ -100,6 +100,7 @@ pub(super) fn everything(desperate: bool) -> bool {
             .for_each(|span| SmallHeap::collect_slab(Slab(span)));
     }
     for heap in HEAPS.iter() {
+        heap.reserve_until(0);
         heap.small.collect(own.is_some_and(|own| core::ptr::eq(own, heap)));
         heap.medium.collect();
     }

@@ -1,12 +1,16 @@
 //! Every heap, and which thread has it. A heap outlives its thread, and goes whole to the next one.
 
+use super::succession::{self, Election};
 use crate::collections::list::{Chain, Links, List};
 use crate::collections::roster::{Enrolled, Roster};
 use crate::large::Tenant;
 use crate::medium::MediumHeap;
 use crate::pages::custody::Custody;
+use crate::pages::ledger::Occupancy;
+use crate::pages::span::Span;
 use crate::pages::{metadata, policy};
-use crate::small::{Outbox, SmallHeap};
+use crate::small::{Outbox, Slab, SmallHeap};
+
 use crate::sys::field::{Field, Link};
 use crate::sys::lock::{Guard, Lock};
 use crate::tuning::{EAGER_HEAPS, WARM_HEAPS};
@@ -18,6 +22,8 @@ pub struct Heap {
     pub(super) small: SmallHeap,
     pub(super) outbox: Outbox,
 
+    pub(super) election: Election,
+    /// It goes with a thread that moves.
     pub(super) index: Field<usize>,
 
     /// How long its thread had run when a sweep last looked.
@@ -28,6 +34,8 @@ pub struct Heap {
     generation: Field<usize>,
     /// Its thread vanished in a fork, perhaps while changing the cache or a cursor.
     is_orphan: Field<bool>,
+    /// It is on the registry's list of reserved heaps.
+    awaits_successor: Field<bool>,
     links: Links<Heap>,
     older: Link<Heap>,
     pub(super) medium: MediumHeap,
@@ -51,6 +59,40 @@ impl Chain for Heap {
 }
 
 impl Heap {
+    /// The heap that has, or lately had, `slab`.
+    #[inline(always)]
+    pub(super) fn of_slab(slab: Slab) -> Option<&'static Self> {
+        // SAFETY: the field holds 0 or the start of a heap, and heaps are never unmapped.
+        unsafe { (slab.slab_home.get() as *const Self).as_ref() }
+    }
+
+    /// The same for the region of `span`.
+    #[inline(always)]
+    pub(super) fn of_region(span: &Span) -> Option<&'static Self> {
+        let start = span.region_home.get().checked_sub(core::mem::offset_of!(Self, medium))?;
+        // SAFETY: the field holds 0 or the address of a heap's medium half.
+        unsafe { (start as *const Self).as_ref() }
+    }
+
+    /// Whether it has no thread. A hint without the registry's lock.
+    pub(super) fn is_vacant(&self) -> bool {
+        self.thread.get() == 0
+    }
+
+    pub(super) fn occupancy(&'static self) -> Occupancy {
+        let [medium, small] = [&self.medium.custody, &self.small.custody]
+            .map(|custody| custody.holdings.ledger.occupancy());
+        Occupancy { live: medium.live + small.live, used: medium.used + small.used }
+    }
+
+    pub(super) fn reserve_until(&'static self, moment: u64) {
+        self.custodies().for_each(|custody| custody.reserved_until.set(moment));
+    }
+
+    fn is_reserved(&'static self) -> bool {
+        self.custodies().any(Custody::is_reserved)
+    }
+
     /// In the order in which they are purged.
     pub(super) fn custodies(&'static self) -> impl Iterator<Item = &'static Custody> {
         [&self.medium.custody, &self.small.custody].into_iter()
@@ -79,6 +121,8 @@ struct Registry {
     /// Heaps without a thread, the most recently used first.
     abandoned: List<Heap>,
     abandoned_count: usize,
+    /// Others without a thread, which were reserved for a successor, oldest first.
+    reserved: List<Heap>,
     /// Heaps with a thread, by its identity.
     attached: [List<Heap>; BUCKETS],
 }
@@ -86,6 +130,7 @@ struct Registry {
 static REGISTRY: Lock<Registry> = Lock::new(Registry {
     abandoned: List::new(),
     abandoned_count: 0,
+    reserved: List::new(),
     attached: [const { List::new() }; BUCKETS],
 });
 
@@ -112,14 +157,30 @@ impl Registry {
 
     fn park(&mut self, heap: &'static Heap) {
         heap.thread.set(0);
-        if !heap.is_frozen() {
+        if heap.is_frozen() {
+            return;
+        }
+        heap.awaits_successor.set(heap.is_reserved());
+        if heap.awaits_successor.get() {
+            self.reserved.push_back(heap);
+        } else {
             self.abandoned.push_front(heap);
             self.abandoned_count += 1;
         }
     }
 
+    /// Takes a heap that is vacant and not frozen off its list.
+    fn unpark(&mut self, heap: &'static Heap) {
+        if heap.awaits_successor.get() {
+            self.reserved.remove(heap);
+        } else {
+            self.abandoned.remove(heap);
+            self.abandoned_count -= 1;
+        }
+    }
+
     fn rebuild(&mut self, survivor: usize) {
-        self.attached.iter().chain([&self.abandoned]).for_each(List::forget);
+        self.attached.iter().chain([&self.abandoned, &self.reserved]).for_each(List::forget);
         self.abandoned_count = 0;
         for heap in HEAPS.iter() {
             let thread = heap.thread.get();
@@ -137,9 +198,9 @@ impl Registry {
     }
 
     fn unpark_or_create(&mut self) -> Option<&'static Heap> {
-        if let Some(heap) = self.abandoned.first() {
-            self.abandoned.remove(heap);
-            self.abandoned_count -= 1;
+        let unclaimed = self.reserved.first().filter(|heap| !heap.is_reserved());
+        if let Some(heap) = unclaimed.or(self.abandoned.first()) {
+            self.unpark(heap);
             return Some(heap);
         }
         let address = metadata::allocate_bytes(size_of::<Heap>(), align_of::<Heap>())? as *mut Heap;
@@ -169,27 +230,52 @@ pub(super) fn attach(thread: usize) -> Option<&'static Heap> {
         .iter()
         .find(|heap| heap.thread.get() == thread && !heap.is_frozen());
     let heap = left_behind.or_else(|| registry.unpark_or_create())?;
-    let was_orphan = heap.is_orphan.get()
-        || (left_behind.is_some() && heap.generation.get() != GENERATION.get());
-    if left_behind.is_none() {
-        heap.thread.set(thread);
-        registry.bucket(thread).push_front(heap);
+    if left_behind.is_some() {
+        registry.bucket(thread).remove(heap);
+        heap.is_orphan.set(heap.generation.get() != GENERATION.get());
     }
+    hand_over(registry, heap, thread);
+    Some(heap)
+}
+
+/// Gives the thread of `own` a second `heap`, if that is vacant. It must then detach the first.
+pub(super) fn attach_instead(own: &'static Heap, heap: &'static Heap) -> bool {
+    let mut registry = registry();
+    if !heap.is_vacant() || heap.is_frozen() {
+        return false;
+    }
+    registry.unpark(heap);
+    let index = heap.index.get();
+    heap.index.set(own.index.get());
+    own.index.set(index);
+    hand_over(registry, heap, own.thread.get());
+    heap.election.has_winner.set(true);
+    own.election.restart();
+    true
+}
+
+/// Gives `heap`, which is on no list, to the calling `thread`.
+fn hand_over(registry: Guard<'static, Registry>, heap: &'static Heap, thread: usize) {
+    let was_orphan = heap.is_orphan.get();
+    heap.thread.set(thread);
+    registry.bucket(thread).push_front(heap);
     heap.generation.set(GENERATION.get());
     heap.is_orphan.set(false);
     drop(registry);
+    heap.reserve_until(0);
+    heap.election.restart();
     if was_orphan {
         heap.medium.cache.forget();
         heap.small.abandon(false);
     }
     heap.small.adopt();
     heap.medium.adopt();
-    Some(heap)
 }
 
 /// Takes `heap` from the calling thread, which no longer uses it.
 pub(super) fn detach(heap: &'static Heap) {
-    let warm = registry().abandoned_count < WARM_HEAPS;
+    succession::reserve_if_expected(heap);
+    let warm = heap.is_reserved() || registry().abandoned_count < WARM_HEAPS;
     heap.flush();
     heap.small.abandon(warm);
     heap.medium.abandon(warm);

@@ -54,6 +54,14 @@ pub(super) fn leave_frozen_heap() {
     }
 }
 
+/// Leaves this thread's `own` heap for another, unless some thread has that one.
+pub(super) fn move_to(own: &'static Heap, heap: &'static Heap) {
+    if registry::attach_instead(own, heap) {
+        set_heap(Some(heap));
+        registry::detach(own);
+    }
+}
+
 /// In a forked child, whose thread has a new CPU clock.
 pub(super) fn renew_clock() {
     heap().into_iter().flat_map(Heap::custodies).for_each(|custody| custody.thread.follow_caller());

@@ -45,7 +45,10 @@ impl Locked {
     #[cold]
     pub(super) fn take_region(&self, units: usize) -> Option<&'static Cell> {
         HEAPS.rove(&self.member.donor, DONORS_VISITED, |donor| {
-            if donor.holdings().ledger.idle() < units * QUANTUM || core::ptr::eq(donor, self.heap) {
+            if donor.holdings().ledger.idle() < units * QUANTUM
+                || core::ptr::eq(donor, self.heap)
+                || donor.custody.is_reserved()
+            {
                 return None;
             }
             let donor = donor.try_lock()?;

@@ -2,9 +2,11 @@
 //! thread that go with it.
 
 use super::holdings::Holdings;
+use crate::sys::clock;
 use crate::sys::field::Field;
 use crate::sys::latch::{Latch, ThreadClock, Use};
 use crate::sys::lock::{Guard, Lock};
+use crate::tuning::{INHERITANCE_DENSITY, LEAST_INHERITANCE};
 
 /// Zero bytes are valid. The lock guards the rest.
 pub struct Custody {
@@ -12,6 +14,8 @@ pub struct Custody {
     /// A thread was changing the heap when the process forked, so its spans are out of use for good.
     frozen: Field<bool>,
     pub thread: ThreadClock,
+    /// Until then the heap waits for its last thread's successor. A hint, which needs no lock.
+    pub reserved_until: Field<u64>,
     pub holdings: Holdings,
 }
 
@@ -67,6 +71,15 @@ impl Guarded for Custody {
 impl Custody {
     pub fn is_frozen(&self) -> bool {
         self.frozen.get()
+    }
+
+    /// Whether other threads' blocks should stay out of the holes here. A sparse heap has too many
+    /// to keep.
+    #[inline]
+    pub fn is_reserved(&self) -> bool {
+        self.reserved_until.get() != 0
+            && self.holdings.ledger.occupancy().reaches(LEAST_INHERITANCE, INHERITANCE_DENSITY)
+            && clock::now() < self.reserved_until.get()
     }
 
     /// Takes a `latch` for the heap's thread, which waits for the lock that any borrower holds.

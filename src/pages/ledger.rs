@@ -14,6 +14,19 @@ use crate::tuning::{
     SLACK_PRICE,
 };
 
+/// The bytes of blocks, and of the pages that count as used.
+#[derive(Clone, Copy)]
+pub struct Occupancy {
+    pub live: usize,
+    pub used: usize,
+}
+
+impl Occupancy {
+    pub fn reaches(self, bytes: usize, percent: usize) -> bool {
+        self.live >= bytes.max(self.used / 100 * percent)
+    }
+}
+
 /// Zero bytes are a heap's ledger.
 pub struct Ledger {
     idle: Field<usize>,
@@ -32,6 +45,9 @@ pub struct Ledger {
     reported_idle: Field<usize>,
     reported_scraps: Field<usize>,
     reported_slack: Field<usize>,
+    /// The sums of all reports.
+    total_live: Field<usize>,
+    total_used: Field<usize>,
     /// How far the counts may stray before the next report.
     distance: Field<usize>,
     /// The bytes of the pool's spans.
@@ -57,6 +73,12 @@ impl Ledger {
     #[inline]
     pub fn idle(&self) -> usize {
         self.idle.get()
+    }
+
+    /// As last reported.
+    pub fn occupancy(&self) -> Occupancy {
+        let read = |total: &Field<usize>| (total.get() as isize).max(0) as usize;
+        Occupancy { live: read(&self.total_live), used: read(&self.total_used) }
     }
 
     /// The idle bytes that may be purged.
@@ -263,6 +285,8 @@ impl Ledger {
             refaulted: self.refaulted.get(),
         };
         self.reported_scraps.set(scraps);
+        self.total_live.update(|total| total.wrapping_add_signed(change.live));
+        self.total_used.update(|total| total.wrapping_add_signed(used));
 
         self.reported_idle.set(self.surplus());
         self.reported_slack.set(self.idle() - self.surplus());

@@ -38,7 +38,9 @@ pub(super) fn enrol(heap: &'static SmallHeap) {
 /// Takes a partly free slab of `class` from one of a few other heaps.
 pub(super) fn take(taker: &Locked, class: SizeClass) -> Option<Slab> {
     HEAPS.rove(&taker.central.donor, DONORS_VISITED, |donor| {
-        if donor.central.offers.get() >> class.index() & 1 == 0 || core::ptr::eq(donor, taker.heap)
+        if donor.central.offers.get() >> class.index() & 1 == 0
+            || core::ptr::eq(donor, taker.heap)
+            || donor.custody.is_reserved()
         {
             return None;
         }

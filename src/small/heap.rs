@@ -40,6 +40,7 @@ pub struct SmallHeap {
     /// The least of that since the cursors were last dropped, and when that was.
     pub(super) net_when_dropped: Field<usize>,
     pub(super) dropped_at: Field<u64>,
+    pub(super) freed_since_recount: Field<usize>,
     pub(super) spares: List<Slabs>,
     pub(super) spare_count: Field<usize>,
     /// It has no thread, so the lock's holder has the owner's rights.
@@ -88,6 +89,17 @@ impl SmallHeap {
         self.cursors.identity()
     }
 
+    /// Brings the reported live bytes up to date. Between two looks, half of a slab's blocks may go.
+    /// It waits for enough frees to pay for the walk.
+    pub fn recount(&'static self) {
+        let is_due = self.freed_since_recount.get() > self.holdings().size() / 32;
+        if let Some(heap) = is_due.then(|| self.lock()).flatten() {
+            heap.settle_all(Look::Quick);
+            heap.freed_since_recount.set(0);
+            heap.holdings().ledger.report();
+        }
+    }
+
     /// Gives the heap to the calling thread.
     pub fn adopt(&'static self) {
         if let Some(heap) = self.lock() {
@@ -123,7 +135,7 @@ impl SmallHeap {
             heap.shed();
         } else {
             heap.take_cursors();
-            heap.settle_all();
+            heap.settle_all(Look::Thorough);
         }
         heap.holdings().ledger.drop_slack();
     }

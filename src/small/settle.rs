@@ -109,6 +109,7 @@ impl Locked {
     pub(super) fn note_live(&self, slab: Slab, live: usize) {
         let before = usize::from(slab.live.get()) * slab.size();
         self.net_freed.update(|net| (net + before).saturating_sub(live * slab.size()));
+        self.freed_since_recount.update(|freed| freed + before.saturating_sub(live * slab.size()));
         self.net_when_dropped.update(|least| least.min(self.net_freed.get()));
         self.holdings().ledger.note_live((live * slab.size()) as isize - before as isize);
         slab.live.set(live as u16);
@@ -281,10 +282,10 @@ impl Locked {
     }
 
     /// Settles every slab that is known to have free slots, and gives up the spares.
-    pub(super) fn settle_all(&self) {
+    pub(super) fn settle_all(&self, look: Look) {
         for class in &self.classes {
             let slabs = class.open.iter().chain(class.sealed.iter()).chain(class.current.get());
-            slabs.for_each(|span| self.settle(Slab(span), Look::Thorough));
+            slabs.for_each(|span| self.settle(Slab(span), look));
         }
         self.give_up_spares();
     }

@@ -8,6 +8,7 @@ mod refusals;
 mod script;
 mod shadow;
 mod shards;
+mod succession;
 mod thread;
 
 use script::Operation;
