@@ -92,6 +92,12 @@ pub const RANGES_COMPARED: usize = 16;
 pub const RANGES_RANKED: usize = 64;
 /// A block this large gets huge pages past its first 2 MiB with no evidence that it will be filled.
 pub const PRESUMED_DENSE_BYTES: usize = 8 * MIB;
+/// With less than this in a shard's blocks, the rest of a huge page is unlikely to serve another.
+pub const LARGE_HUGE_PAGES_FROM: usize = 4 * MIB;
+/// From this much in a shard's blocks, purges take whole huge pages first.
+pub const WHOLE_PURGES_FROM: usize = 16 * MIB;
+/// Fewer clean bytes than this in a huge page are not worth a system call to fault them in.
+pub const POPULATE_MIN: usize = 64 * KIB;
 /// Shards at most. A thread holds one for a small share of the time that filling a block takes.
 pub const SHARDS: usize = 32;
 /// A thread's crowding rises by this when it finds a shard locked, and falls by one with each block.

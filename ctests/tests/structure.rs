@@ -19,6 +19,7 @@ cases! {
     medium_blocks_fit_exactly: "structure/medium-blocks-fit-exactly.c";
     large_blocks_share_mappings: "structure/large-blocks-share-mappings.c", needs Native;
     large_calloc_stays_untouched: "structure/large-calloc-stays-untouched.c", needs Native;
+    calloc_learns_from_earlier_tables: "structure/calloc-learns-from-earlier-tables.c", needs Native;
     realloc_grows_without_copies: "structure/realloc-grows-without-copies.c", needs Native;
     one_thread_agrees_with_the_model: "structure/shadow-model.c", with ["1 1", "2 1", "3 1"];
     several_threads_agree_with_the_model: "structure/shadow-model.c", with ["4 2", "5 4", "6 16"];

@@ -92,8 +92,11 @@ fn allocate_slowly(size: usize, alignment: usize, zeroed: bool) -> *mut u8 {
 fn attempt(size: usize, alignment: usize, zeroed: bool) -> Option<usize> {
     if is_large(size, alignment) {
         policy::tick();
+        let make_room = |length| reclaim::if_over_budget(Cause::LargeGrowth, length);
         return (size.max(alignment) < IMPOSSIBLE).then(|| {
-            thread::with_heap(|heap| large::allocate(&heap.tenant, size, alignment, zeroed))
+            thread::with_heap(|heap| {
+                large::allocate(&heap.tenant, size, alignment, zeroed, make_room)
+            })
         })?;
     }
     thread::with_heap(|heap: &'static Heap| {

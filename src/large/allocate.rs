@@ -13,9 +13,16 @@ use crate::tuning::{LARGE_MIN, REGION_BYTES};
 use core::ops::Range;
 
 /// A block of `size`, which is far from overflowing, at a power-of-two `alignment`. The `tenant`
-/// must be the calling thread's.
+/// must be the calling thread's. `make_room` gets the block's length, with no lock held, before any
+/// of its pages are faulted in.
 #[inline]
-pub fn allocate(tenant: &Tenant, size: usize, alignment: usize, zeroed: bool) -> Option<usize> {
+pub fn allocate(
+    tenant: &Tenant,
+    size: usize,
+    alignment: usize,
+    zeroed: bool,
+    make_room: fn(usize),
+) -> Option<usize> {
     let request = Request {
         length: align_up(size.max(LARGE_MIN), os::page_size()),
         alignment,
@@ -23,7 +30,7 @@ pub fn allocate(tenant: &Tenant, size: usize, alignment: usize, zeroed: bool) ->
     };
     let (block, stale) = match tenant.take(request) {
         Some(block) => (block, Some(block.range())),
-        None => cut(tenant, request, zeroed)?,
+        None => cut(tenant, request, zeroed, make_room)?,
     };
     block.requested.set(size);
     if zeroed {
@@ -60,6 +67,7 @@ fn cut(
     tenant: &Tenant,
     request: Request,
     zeroed: bool,
+    make_room: fn(usize),
 ) -> Option<(&'static Extent, Option<Range<usize>>)> {
     let length = request.length;
     let mut heap = tenant.seat.lock_home(request.now);
@@ -76,13 +84,13 @@ fn cut(
     let Place { source, start, idle } = place.or_else(|| heap.add_region(request))?;
     let range = start..start + length;
     let stale = (zeroed && idle != 0).then(|| map::idle_hull(range.clone())).flatten();
-    let plan = if zeroed { None } else { heap.plan_huge_pages(source, range.clone(), idle) };
+    let plan = heap.plan_faults(source, range.clone(), idle, zeroed);
     let (block, claim) = heap.carve(source, range);
     if !tenant.remember(&heap, offer, block, request, idle == length) {
         heap.books().claim(claim);
     }
     if let Some(plan) = plan {
-        plan.carry_out(heap, block);
+        plan.carry_out(heap, block, make_room);
     }
     Some((block, stale))
 }

@@ -64,7 +64,7 @@ impl LargeHeap {
 
     /// The same for one that is not counted as live.
     pub fn erase(&mut self, block: &'static Extent) {
-        self.evidence.block_leaves(&block.range());
+        self.evidence.iter_mut().for_each(|evidence| evidence.block_leaves(&block.range()));
         map::erase(block.start.get());
         block.set_state(State::Unused);
     }

@@ -26,7 +26,8 @@ pub(super) struct LargeHeap {
     pub mapped: usize,
     pub index: u8,
     pub epoch: u32,
-    pub evidence: Evidence,
+    /// For blocks that are not zeroed, and for those that are.
+    pub evidence: [Evidence; 2],
 }
 
 /// Kernel mappings that regions and huge-page advice may account for.
@@ -62,7 +63,7 @@ impl LargeHeap {
             mapped: 0,
             index,
             epoch: 0,
-            evidence: Evidence::new(),
+            evidence: [Evidence::new(), Evidence::new()],
         }
     }
 

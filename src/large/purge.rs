@@ -3,11 +3,12 @@
 use super::extent::{Extent, State};
 use super::heap::Locked;
 use super::{map, shard};
-use crate::pages::residence;
+use crate::pages::{policy, residence};
 use crate::sys::clock;
 use crate::sys::os::{self, HUGE_PAGE, align_down};
-use crate::tuning::{MIB, RANGES_RANKED};
+use crate::tuning::{MIB, RANGES_RANKED, WHOLE_PURGES_FROM};
 use core::cmp::Reverse;
+use core::ops::Range;
 
 /// Releases about `wanted` bytes of idle pages, and returns how many.
 pub fn purge(wanted: usize) -> usize {
@@ -46,23 +47,37 @@ impl Locked {
         released
     }
 
-    /// Of the oldest ranges with idle pages, the least resident. Holes in the others would make every
-    /// block that is cut there fault. What is kept for a growing block goes by age alone.
+    /// Of the oldest ranges with idle pages, one with whole huge pages, and then the least resident.
+    /// Holes in the others would make every block that is cut there fault. What is kept for a growing
+    /// block also goes when it is the oldest.
     fn least_useful(&self) -> Option<&'static Extent> {
         let rank = |extent: &&Extent| {
-            (extent.idle.get() / (extent.length.get() / 1024), Reverse(extent.idle.get()))
+            let idle = extent.idle.get();
+            (self.huge_part(extent).is_none(), idle / (extent.length.get() / 1024), Reverse(idle))
         };
         (self.dirty.first().filter(|oldest| oldest.is_reserved()))
             .or_else(|| self.dirty.iter().take(RANGES_RANKED).min_by_key(rank))
     }
 
+    /// The idle pages of `extent` that can go without splitting a huge page, and so can come back as
+    /// one. A small heap has too few to choose by that.
+    fn huge_part(&self, extent: &Extent) -> Option<Range<usize>> {
+        let (whole, hull) = (os::inner(extent.range(), HUGE_PAGE), extent.hull());
+        let part = whole.start.max(hull.start)..whole.end.min(hull.end);
+        let pays = self.books().live()[1] >= WHOLE_PURGES_FROM && policy::huge_pages_allowed();
+        (pays && !extent.is_reserved() && extent.idle_within(part.clone()) != 0).then_some(part)
+    }
+
     /// Purges from the end, since blocks are cut from the front, and in whole huge pages.
     fn purge_extent(&mut self, extent: &'static Extent, wanted: usize) -> usize {
-        let mut range = extent.hull();
+        // A growing block counts on the range after it being whole.
+        let may_split = !extent.is_reserved() && self.reserve_records().is_some();
+        let huge_part = self.huge_part(extent).filter(|_| may_split);
+        let is_coarse = wanted >= MIB || extent.is_reserved() || huge_part.is_some();
+        let mut range = huge_part.unwrap_or(extent.hull());
         if extent.idle.get() > wanted {
             range.end = map::idle_hull(range.clone()).map_or(range.end, |hull| hull.end);
-            let unit =
-                if wanted >= MIB || extent.is_reserved() { HUGE_PAGE } else { os::page_size() };
+            let unit = if is_coarse { HUGE_PAGE } else { os::page_size() };
             range.start = range.start.max(align_down(range.end.saturating_sub(wanted), unit));
         }
         let released = extent.idle_within(range.clone());
@@ -70,8 +85,7 @@ impl Locked {
         self.books().ledger().purged(released);
         // SAFETY: the pages are free, and nobody can take them meanwhile.
         let release = || unsafe { residence::release(range.clone()) };
-        // A growing block counts on the range after it being whole.
-        let rest = if extent.is_reserved() || self.reserve_records().is_none() {
+        let rest = if !may_split {
             release();
             self.unfile(extent);
             extent.set_idle(extent.idle.get() - released, extent.hull().start..range.start);

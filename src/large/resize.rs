@@ -26,6 +26,9 @@ pub fn resize(block: &'static Extent, size: usize) -> Option<usize> {
     heap.reserve_records()?;
     heap.end_lease(block);
     if needed < length {
+        if heap.has_tighter_place(block, needed) {
+            return None;
+        }
         heap.shrink(block, needed);
     } else {
         // Headroom lets the next small steps return above, with no lock.
@@ -81,6 +84,18 @@ impl Locked {
         self.books().count(0, -(bytes as isize));
         self.give_back(surplus, bytes);
         self.books().retire(bytes);
+    }
+
+    /// Whether what is left of a shrinking block is better copied into a hole. Where it is, it would
+    /// split a range that the next block of the old size needs.
+    fn has_tighter_place(&self, block: &Extent, length: usize) -> bool {
+        let is_hole = |range: &Extent| {
+            (length..block.length.get()).contains(&range.length.get())
+                && range.idle.get() == range.length.get()
+        };
+        length <= (block.length.get() / 2).min(REMAP_MIN)
+            && options::LIMIT.get() == 0
+            && self.dirty_ranges(length).any(is_hole)
     }
 
     /// An empty region with resident pages to grow over, which repays copying a block that is still

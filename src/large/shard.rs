@@ -42,11 +42,16 @@ pub(super) static COMMON: Lock<usize> = Lock::new(0);
 
 #[inline]
 pub(super) fn get(index: u8) -> &'static Shard {
-    LATER.0.get(usize::from(index).wrapping_sub(1)).and_then(Link::get).unwrap_or(&FIRST)
+    later(index.into()).unwrap_or(&FIRST)
+}
+
+#[inline]
+fn later(index: usize) -> Option<&'static Shard> {
+    LATER.0.get(index.wrapping_sub(1))?.get()
 }
 
 pub(super) fn all() -> impl Iterator<Item = &'static Shard> {
-    core::iter::once(&FIRST).chain(LATER.0.iter().map_while(Link::get))
+    (0..).map_while(|index| if index == 0 { Some(&FIRST) } else { later(index) })
 }
 
 #[inline]

@@ -2,6 +2,7 @@
 
 mod census;
 mod forks;
+mod large;
 mod policy;
 mod random;
 mod refusals;

@@ -1,17 +1,14 @@
 //! Large blocks in several shards.
 
+use super::large::one;
 use super::passes;
-use super::policy::{allocate, free};
+use super::policy::free;
 use super::thread::Thread;
 use crate::pages::policy;
 use crate::sys::fake::{self, Call};
 use crate::tuning::{KIB, MIB, TICK_FREES, WINDOW_MILLISECONDS};
 use crate::{heap, large, options};
 use std::sync::Barrier;
-
-fn one(size: usize) -> Vec<usize> {
-    allocate(size, size)
-}
 
 /// Sizes too far apart, and too many, for leases.
 fn vary() {
