@@ -9,10 +9,10 @@
 
 use super::{registry, thread};
 use crate::large;
-use crate::pages::{metadata, page_heap};
+use crate::pages::{metadata, page_heap, policy};
 use crate::small::nursery;
 use crate::sys::field::Link;
-use crate::sys::lock::FORKS;
+use crate::sys::lock::{self, FORKS};
 use crate::sys::{latch, os, tls};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32};
@@ -91,5 +91,17 @@ fn repair() {
         REPAIR_ARENAS.get().inspect(|repair| repair());
         registry::recover_after_fork();
     }
+    if !lock::is_alone() {
+        recount_idle();
+    }
     FORKS.pending.store(0, SeqCst);
+}
+
+/// A thread may have vanished between noting a report and adding it to the total, which would keep
+/// the child over its budget for good.
+fn recount_idle() {
+    let custodies = registry::HEAPS.iter().flat_map(registry::Heap::custodies);
+    let in_heaps: usize = custodies.map(|custody| custody.holdings.ledger.reported_idle()).sum();
+    let shared = page_heap::reported_idle() + nursery::reported_idle() + large::reported_idle();
+    policy::TOTALS.idle.store((in_heaps + shared) as isize, Relaxed);
 }

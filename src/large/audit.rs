@@ -55,6 +55,10 @@ pub fn high_water() -> (usize, usize) {
     books::high_water().into()
 }
 
+pub fn reported_idle() -> usize {
+    shard::all().map(|shard| shard.books.reported_idle()).sum()
+}
+
 /// Makes the totals exact, which takes ending every lease.
 pub fn report() {
     for shard in

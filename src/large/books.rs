@@ -34,7 +34,7 @@ impl Books {
         }
     }
 
-    /// Exact under the lock, and a hint without it, as are the next three.
+    /// Exact under the lock, and a hint without it, as are the next four.
     pub fn idle(&self) -> usize {
         self.ledger.idle().saturating_add_signed(self.drift.get() as isize)
     }
@@ -49,6 +49,10 @@ impl Books {
 
     pub fn is_worth_purging(&self) -> bool {
         self.drift.get() != 0 || self.ledger.is_worth_purging()
+    }
+
+    pub fn reported_idle(&self) -> usize {
+        self.ledger.reported_idle()
     }
 
     pub fn count(&self, blocks: isize, bytes: isize) {

@@ -23,7 +23,7 @@ mod shard;
 mod zero;
 
 pub use allocate::allocate;
-pub use audit::{high_water, recover_after_fork, report, verify};
+pub use audit::{high_water, recover_after_fork, report, reported_idle, verify};
 pub use extent::Extent;
 pub use free::free;
 pub use lease::Tenant;

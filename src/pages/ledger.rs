@@ -93,6 +93,11 @@ impl Ledger {
         self.surplus() | self.reported_idle.get() != 0
     }
 
+    /// Its share of the idle total.
+    pub fn reported_idle(&self) -> usize {
+        self.reported_idle.get()
+    }
+
     /// Whether a report would change anything. A hint without the lock.
     pub fn has_news(&self) -> bool {
         self.news() != (0, 0)

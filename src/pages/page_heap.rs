@@ -303,6 +303,10 @@ pub fn verify() -> Result<(), &'static str> {
         .ok_or("the page heap miscounts its idle pages")
 }
 
+pub fn reported_idle() -> usize {
+    LEDGER.reported_idle()
+}
+
 pub fn report() {
     if LEDGER.has_news() {
         let _heap = PAGE_HEAP.lock_global();

@@ -166,6 +166,10 @@ pub fn verify() -> Result<(), &'static str> {
     .ok_or("the nursery's lists or counts disagree with its cells")
 }
 
+pub fn reported_idle() -> usize {
+    HOLDINGS.ledger.reported_idle()
+}
+
 pub fn report() {
     if HOLDINGS.ledger.has_news() {
         let _nursery = NURSERY.lock_global();

@@ -7,6 +7,7 @@ use super::{in_child, passes, seeded_script};
 use crate::heap;
 use crate::sys::fake;
 use crate::tuning::MIB;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, OnceLock};
 
@@ -69,6 +70,17 @@ fn while_a_thread_is_in_a_system_call() {
             resume.send(()).unwrap();
         }
         assert!(forks > 20);
+    }));
+}
+
+#[test]
+fn while_a_thread_is_halfway_through_a_report() {
+    assert!(passes(|| {
+        let worker = Thread::new();
+        let mut inherited = mingle(&worker);
+        // As if a ledger had just taken back this much.
+        crate::pages::policy::TOTALS.idle.fetch_add(4 * MIB as isize, Relaxed);
+        fork_and_check(0, &mut inherited);
     }));
 }
 
