@@ -53,10 +53,19 @@ pub const DONORS_VISITED: usize = 8;
 // Medium blocks
 
 /// Freed blocks of one size bin that may wait unmerged.
-pub const CACHE_DEPTH: usize = 16;
-/// What may wait in the cache of a thread that keeps reusing blocks: an eighth of its regions,
-/// within these bounds, and at least two of the blocks that it misses. The room is earned by reuse, and lost once the thread only frees.
-pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 160 * KIB..=2 * MIB;
+pub const CACHE_DEPTH: usize = 32;
+/// Where requests vary, a cached block from this many bins up serves too. That halves the misses.
+pub const CACHE_REACH: u32 = 2;
+/// What may wait in the cache of a thread that keeps reusing blocks: twice the share below, within
+/// these bounds. The room is earned by reuse, and lost once the thread only frees.
+pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 512 * KIB..=2 * MIB;
+/// A miss that finds more in the cache than this share of the heap's regions, within these bounds,
+/// merges as much as it takes, on average. So this is about what the cache adds to the heap's peak.
+pub const UNUSED_CACHE_DIVISOR: usize = 16;
+pub const UNUSED_CACHE_BYTES: core::ops::RangeInclusive<usize> = 64 * KIB..=MIB;
+/// It picks a block among this many bins.
+pub const BINS_COMPARED: usize = 4;
+
 /// A thread that frees this much more than its cache takes, and allocates nothing, only frees.
 pub const DRAINING_BYTES: usize = 256 * KIB;
 /// What other threads may hand back to a heap unmerged.
@@ -66,14 +75,20 @@ pub const INBOX_BLOCKS: usize = 128;
 pub const FOREIGN_BATCH_BYTES: usize = 64 * KIB;
 /// Allocations that a cache could have served, before a thread gets one.
 pub const MISSES_BEFORE_CACHE: u32 = 4;
-/// A cache is judged over this many frees that find it full. With fewer hits than that, it holds
-/// sizes that are no longer asked for.
-pub const CACHE_REFUSALS: u32 = 64;
+/// A thread that only allocates cuts a run after this many misses. A run ends at about this size,
+/// beyond which the lock and the bins are a small part of the work.
+pub const MISSES_BEFORE_RUN: usize = 8;
+pub const RUN_BYTES: usize = 256 * KIB;
+
 /// Gaps compared in search of a resident one, when the tightest would fault.
 pub const GAPS_COMPARED: usize = 8;
 /// A region with more blocks than this is not worth moving out of a heap that has a thread.
 pub const MOVABLE_BLOCKS: usize = 16;
 
+/// A new region is this share of those held. Its unused end may be resident, in a huge page.
+pub const REGION_DIVISOR: usize = 16;
+/// Or it has room for this many of the block that needs it, since the last may not fit.
+pub const REGION_BLOCKS: usize = 8;
 /// A heap with this much in regions is expected to fill the next one.
 pub const DENSE_REGION_BYTES: usize = MIB / 2;
 

@@ -12,6 +12,8 @@ cases! {
     large_blocks_are_shared: "threads/large-blocks-are-shared.c", needs Native,
         with ["4", "64"];
     leased_blocks: "threads/leased-blocks.c", needs Native;
+    medium_batches: "threads/medium-batches.c", needs Native,
+        with ["1 1100", "1 131071", "3 4096", "8 20000"];
     growth_under_a_limit: "threads/growth-under-a-limit.c", needs Native;
     producer_and_consumer: "threads/producer-and-consumer.c", needs Native,
         with ["64", "1000", "8000", "262144"];

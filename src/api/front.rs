@@ -23,7 +23,12 @@ pub fn allocate(size: usize, slowly: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
     }
     #[inline(never)]
     fn medium(size: usize, slowly: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
-        unless_observed(|| fast::reuse_medium(size)).map_or_else(|| slowly(size), NonNull::as_ptr)
+        unless_observed(|| fast::reuse_medium(size))
+            .map_or_else(|| run(size, slowly), NonNull::as_ptr)
+    }
+    #[inline(never)]
+    fn run(size: usize, slowly: impl FnOnce(usize) -> *mut u8) -> *mut u8 {
+        unless_observed(|| fast::cut_medium(size)).map_or_else(|| slowly(size), NonNull::as_ptr)
     }
     if size.wrapping_sub(1) < SMALL_MAX {
         fast::allocate(size).map_or_else(|| small(size, slowly), NonNull::as_ptr)

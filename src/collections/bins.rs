@@ -9,8 +9,9 @@ const STEPS_LOG: u32 = 4;
 /// The bin of `size`, counted from the bin of 2^`floor_log`, which `size` must reach.
 #[inline(always)]
 pub const fn bin_of(size: usize, floor_log: u32) -> usize {
-    let log = (size | 1 << floor_log).ilog2();
-    (((log - floor_log) as usize) << STEPS_LOG) + (size >> (log - STEPS_LOG) & 15)
+    // A float's leading bits are the doubling and the step within it.
+    let leading = (size as i64 as f64).to_bits() >> (f64::MANTISSA_DIGITS - 1 - STEPS_LOG);
+    leading as usize - (((f64::MAX_EXP - 1) as usize + floor_log as usize) << STEPS_LOG)
 }
 
 /// `WORDS * 64` bins from 2^`FLOOR_LOG` up. Smaller sizes are not listed; the last bin is open-ended.
@@ -29,12 +30,18 @@ impl<C: Chain, const FLOOR_LOG: u32, const WORDS: usize> Bins<C, FLOOR_LOG, WORD
 
     #[inline(always)]
     fn bin(size: usize) -> usize {
-        bin_of(size, FLOOR_LOG).min(WORDS * 64 - 1)
+        let most = (1 << (FLOOR_LOG as usize + ((WORDS * 64) >> STEPS_LOG))) - 1;
+        // SAFETY: `most` is the last size of the last bin.
+        unsafe {
+            let bin = bin_of(size.clamp(1 << FLOOR_LOG, most), FLOOR_LOG);
+            core::hint::assert_unchecked(bin < WORDS * 64);
+            bin
+        }
     }
 
     #[inline(always)]
     fn list(&self, bin: usize) -> &List<C> {
-        &self.lists[bin / 64][bin % 64]
+        &self.lists.as_flattened()[bin]
     }
 
     #[inline(always)]
@@ -54,15 +61,6 @@ impl<C: Chain, const FLOOR_LOG: u32, const WORDS: usize> Bins<C, FLOOR_LOG, WORD
             self.list(bin).remove(node);
             let emptied = u64::from(self.list(bin).first().is_none());
             self.occupied[bin / 64].update(|word| word & !(emptied << (bin % 64)));
-        }
-    }
-
-    /// Moves `node` to the bin of its `new` size, if that is another.
-    #[inline(always)]
-    pub fn resize(&self, node: &'static C::Node, old: usize, new: usize) {
-        if old.min(new) >> FLOOR_LOG == 0 || Self::bin(old) != Self::bin(new) {
-            self.remove(node, old);
-            self.insert(node, new);
         }
     }
 

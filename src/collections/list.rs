@@ -4,6 +4,7 @@
 //! on no list has neither.
 
 use crate::sys::field::Link;
+use core::hint::select_unpredictable;
 use core::marker::PhantomData;
 
 /// Says where a type keeps its links for one kind of list.
@@ -30,6 +31,12 @@ impl<T: 'static> Links<T> {
     }
 }
 
+/// `unwrap_or` with no branch: whether a list is short cannot be predicted.
+#[inline(always)]
+fn or<T>(node: Option<&'static T>, otherwise: &'static T) -> &'static T {
+    select_unpredictable(node.is_some(), node, Some(otherwise)).unwrap_or(otherwise)
+}
+
 pub struct List<C: Chain> {
     first: Link<C::Node>,
     chain: PhantomData<fn() -> C>,
@@ -48,12 +55,12 @@ impl<C: Chain> List<C> {
     #[inline]
     pub fn push_front(&self, node: &'static C::Node) {
         let first = self.first();
-        let last = first.and_then(|first| C::links(first).previous.get());
-        C::links(node).previous.set(last.or(Some(node)));
+        let follower = C::links(or(first, node));
+        C::links(node).previous.set(Some(node));
+        let last = follower.previous.get();
+        follower.previous.set(Some(node));
+        C::links(node).previous.set(last);
         C::links(node).next.set(first);
-        if let Some(first) = first {
-            C::links(first).previous.set(Some(node));
-        }
         self.first.set(Some(node));
     }
 
@@ -73,14 +80,10 @@ impl<C: Chain> List<C> {
     pub fn remove(&self, node: &'static C::Node) {
         let links = C::links(node);
         let (previous, next) = (links.previous.get(), links.next.get());
-        if self.first().is_some_and(|first| core::ptr::eq(first, node)) {
-            self.first.set(next);
-        } else if let Some(previous) = previous {
-            C::links(previous).next.set(next);
-        }
-        if let Some(follower) = next.or(self.first()) {
-            C::links(follower).previous.set(previous);
-        }
+        let is_first = core::ptr::eq(self.first.address(), node);
+        select_unpredictable(is_first, &self.first, &C::links(or(previous, node)).next).set(next);
+        C::links(or(next, or(self.first(), node))).previous.set(previous);
+
         links.clear();
     }
 

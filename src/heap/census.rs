@@ -240,13 +240,14 @@ fn walk_chunk(
             Kind::Region => {
                 let cells: [Cell; GRANULE / cell::STRIDE] = read(memory, side)?;
                 for (index, cell) in (granule * cells.len()..).zip(&cells) {
-                    let (start, size) = (cell.start_in(header.start.get(), index), cell.size());
+                    let (start, size) =
+                        (cell.start_near(header.start.get() + index * cell::STRIDE), cell.size());
                     match cell.state() {
                         cell::State::Live => {
                             found(Finding::Blocks { size, count: 1, within: start..start + size });
                         }
                         cell::State::Cached => found(Finding::Cached(cell.size())),
-                        cell::State::Vacant | cell::State::Anchor => {}
+                        cell::State::Vacant | cell::State::Gap => {}
                     }
                 }
             }

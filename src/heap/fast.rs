@@ -6,7 +6,7 @@
 use super::reallocate::{fits_slot, with_headroom};
 use super::registry::Heap;
 use super::thread;
-use crate::medium::Cell;
+use crate::medium::{Block, Cache};
 use crate::pages::chunk::GRANULE;
 
 use crate::pages::span::{Kind, Span};
@@ -57,13 +57,24 @@ pub fn advance(size: usize) -> Option<NonNull<u8>> {
     NonNull::new(heap.step(heap.cursors.route(wanted))? as *mut u8)
 }
 
-/// A medium block from this thread's cache.
+/// A medium block from the bins of this thread's cache.
 #[inline(always)]
 pub fn reuse_medium(size: usize) -> Option<NonNull<u8>> {
+    medium(size, |cache, units| cache.take(units, QUANTUM))
+}
+
+/// The same from its run.
+#[inline(always)]
+pub fn cut_medium(size: usize) -> Option<NonNull<u8>> {
+    medium(size, |cache, units| cache.cut(units, QUANTUM))
+}
+
+#[inline(always)]
+fn medium(size: usize, take: impl FnOnce(&Cache, usize) -> Option<usize>) -> Option<NonNull<u8>> {
     if !(SMALL_MAX + 1..LARGE_MIN).contains(&size) {
         return None;
     }
-    let address = thread::heap()?.medium.cache.take(size.div_ceil(QUANTUM), QUANTUM)?;
+    let address = take(&thread::heap()?.medium.cache, size.div_ceil(QUANTUM))?;
     // SAFETY: no region is at address zero.
     Some(unsafe { NonNull::new_unchecked(address as *mut u8) })
 }
@@ -106,8 +117,8 @@ impl Lead {
     /// `block` must be the one given to `free`, and `is_medium` must hold.
     #[inline(always)]
     pub unsafe fn keep_medium(self, block: *mut u8) -> bool {
-        let Some(cell) = Cell::live_at(self.span, block as usize) else { return false };
-        self.heap.medium.cache.keep(cell, block as usize)
+        let Some(block) = Block::live_at(self.span, block as usize) else { return false };
+        self.heap.medium.cache.keep(self.span, block)
     }
 
     /// Frees a block in another heap's slab, or in a nursery cell of this one.

@@ -5,7 +5,7 @@ use super::reclaim::{self, Cause};
 use super::registry::Heap;
 use super::{succession, thread};
 use crate::large;
-use crate::medium::{Cell, MediumHeap};
+use crate::medium::{self, MediumHeap};
 use crate::pages::policy;
 use crate::pages::span::Span;
 use crate::small::{Outbox, Slab, Slot};
@@ -38,7 +38,7 @@ pub(super) fn release(address: usize, block: Block) {
                 free_small(address, slab, slot);
             }
         }
-        Block::Medium(span, cell) => free_medium(address, span, cell),
+        Block::Medium(span, block) => free_medium(span, block),
 
         Block::Large(_) => free_large(address),
     }
@@ -61,17 +61,17 @@ fn free_small(address: usize, slab: Slab, slot: Slot) {
 }
 
 #[inline(never)]
-fn free_medium(address: usize, span: &Span, cell: &'static Cell) {
-    let size = cell.size();
+fn free_medium(span: &Span, block: medium::Block) {
+    let size = block.size();
     match thread::heap_for_free() {
         Some(heap) => {
             heap.small.cursors.renew_view();
             let home = Heap::of_region(span).unwrap_or(heap);
-            heap.medium.keep_or_free(span, cell, address);
+            heap.medium.keep_or_free(span, block);
             succession::note_free(heap, home);
         }
 
-        None => MediumHeap::free(span, cell),
+        None => MediumHeap::free(span, block),
     }
     reclaim::if_over_budget(Cause::Free, size);
 }

@@ -2,7 +2,7 @@
 
 use crate::large::extent::{EXTENTS, State};
 use crate::large::{self, Extent};
-use crate::medium::Cell;
+use crate::medium;
 use crate::pages::chunk::granule_of;
 use crate::pages::lookup;
 use crate::pages::span::{Kind, Span};
@@ -13,7 +13,7 @@ use crate::sys::report;
 pub(super) enum Block {
     /// The slot may be free.
     Small(Slab, Slot),
-    Medium(&'static Span, &'static Cell),
+    Medium(&'static Span, medium::Block),
     Large(&'static Extent),
 }
 
@@ -37,7 +37,7 @@ pub(super) fn find(address: usize) -> Option<Block> {
         Some(slab) => {
             Some(Block::Small(slab, slab.slot_at(address.wrapping_sub(slab.start.get()))?))
         }
-        None => Some(Block::Medium(span, Cell::live_at(span, address)?)),
+        None => Some(Block::Medium(span, medium::Block::live_at(span, address)?)),
     }
 }
 
@@ -54,7 +54,7 @@ impl Block {
     pub fn size(self) -> usize {
         match self {
             Self::Small(slab, _) => slab.size(),
-            Self::Medium(_, cell) => cell.size(),
+            Self::Medium(_, block) => block.size(),
             Self::Large(extent) => extent.length.get(),
         }
     }
@@ -93,7 +93,8 @@ pub fn locate(address: usize) -> Location {
             Some(slab) => (slab.slot_around(address.wrapping_sub(slab.start.get())))
                 .filter(|&(slot, _)| slab.is_live(slot))
                 .map(|(_, offset)| live(slab.start.get() + offset, slab.size())),
-            None => Cell::live_around(span, address).map(|cell| live(cell.start(), cell.size())),
+            None => medium::Block::live_around(span, address)
+                .map(|block| live(block.start, block.size())),
         };
         return block.unwrap_or(Location::Free);
     }

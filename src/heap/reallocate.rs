@@ -91,7 +91,7 @@ pub(super) fn with_headroom(old_size: usize, size: usize) -> usize {
 fn resize(found: Block, block: *mut u8, size: usize, alignment: usize) -> Option<*mut u8> {
     let old_size = found.size();
     let (address, cause) = match found {
-        Block::Medium(_, cell) if (SMALL_MAX + 1..LARGE_MIN).contains(&size) => {
+        Block::Medium(_, found) if (SMALL_MAX + 1..LARGE_MIN).contains(&size) => {
             if size <= old_size && size >= old_size - old_size / 4 {
                 return Some(block);
             }
@@ -100,9 +100,8 @@ fn resize(found: Block, block: *mut u8, size: usize, alignment: usize) -> Option
             } else {
                 size
             };
-            let resized = medium::resize(cell, units_for(with_room))
-                || (with_room != size && medium::resize(cell, units_for(size)));
-            (resized.then_some(block as usize)?, Cause::ArenaGrowth)
+            medium::resize(found, units_for(size)..=units_for(with_room))?;
+            (block as usize, Cause::ArenaGrowth)
         }
         Block::Large(extent)
             if (LARGE_MIN..IMPOSSIBLE).contains(&size) && alignment <= os::page_size() =>

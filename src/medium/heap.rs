@@ -1,7 +1,8 @@
 //! One heap's regions, and the choice of a gap among them.
 
 use super::cache::Cache;
-use super::cell::{Cell, Gaps, STRIDE, State};
+use super::cell::{Block, Cell, Gaps, STRIDE, State};
+use super::gaps::Region;
 use super::inbox::Inbox;
 use super::transfer::Member;
 use crate::collections::bins::Bins;
@@ -14,7 +15,10 @@ use crate::sys::field::Field;
 
 use crate::sys::os;
 
-use crate::tuning::{BASE_BUDGET, DENSE_REGION_BYTES, GAPS_COMPARED, QUANTUM};
+use crate::tuning::{
+    BASE_BUDGET, DENSE_REGION_BYTES, GAPS_COMPARED, QUANTUM, REGION_BLOCKS, REGION_DIVISOR,
+};
+use core::ops::RangeInclusive;
 
 /// The strictest alignment that the smallest region can give the largest block.
 pub const MAX_ALIGNMENT: usize = GRANULE;
@@ -37,14 +41,6 @@ pub struct MediumHeap {
     pub cache: Cache,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
-    /// Only pages that will not fault.
-    Resident,
-    AnyGap,
-    NewRegion,
-}
-
 pub(super) type Locked = custody::Locked<MediumHeap>;
 
 impl Guarded for MediumHeap {
@@ -54,15 +50,9 @@ impl Guarded for MediumHeap {
     }
 }
 
-/// The record that stands for the whole region of `cell`.
-#[inline(always)]
-pub(super) fn region_of(cell: &Cell) -> &'static Span {
-    cell.chunk().span(granule_of(cell.span().start.get()))
-}
-
-/// Grows or shrinks a live block to `units` in place, if its gap allows.
-pub fn resize(block: &'static Cell, units: usize) -> bool {
-    MediumHeap::lock_home_of(block.span()).is_some_and(|heap| heap.resize(block, units))
+/// Grows or shrinks a live block in place, to the most of `units` that its gap allows.
+pub fn resize(block: Block, units: RangeInclusive<usize>) -> Option<()> {
+    MediumHeap::lock_home_of(block.span())?.resize(block, units, true)
 }
 
 impl MediumHeap {
@@ -83,29 +73,9 @@ impl MediumHeap {
         }
     }
 
-    /// A block of `units`, from no further than `reach`.
-    #[inline(always)]
-    pub(super) fn cut(
-        &'static self,
-        units: usize,
-        alignment: usize,
-        reach: Reach,
-    ) -> Option<usize> {
-        let heap = self.lock()?;
-        heap.inbox.is_open.set(true);
-        heap.merged.set(0);
-        let tightest = heap.tightest(units, alignment);
-        if let Some(before) = tightest
-            && let Some(block) = heap.split(before, units, alignment, false)
-        {
-            return Some(block);
-        }
-        heap.cut_elsewhere(tightest, units, alignment, reach)
-    }
-
     /// Merges a freed block with its neighbours. In a frozen heap it stays as it is.
     #[inline]
-    pub fn free(span: &Span, block: &'static Cell) {
+    pub fn free(span: &Span, block: Block) {
         block.set_state(State::Cached);
         if let Some(heap) = Self::lock_home_of(span) {
             heap.merge(block);
@@ -137,18 +107,21 @@ impl MediumHeap {
         let Some(heap) = self.lock() else { return };
         heap.take_cache();
         heap.empty_inbox(|_| false);
-        let is_empty = |cell: &&Cell| cell.gap_range() == region_of(cell).range();
-        if let Some(anchor) =
-            heap.gaps.upwards(REGION_GRANULES * GRANULE / QUANTUM, usize::MAX).find(is_empty)
+        let is_all = |gap: &&Cell| gap.gap_place().1 == Region::of_gap(gap).span().range();
+        if let Some(gap) =
+            heap.gaps.upwards(REGION_GRANULES * GRANULE / QUANTUM, usize::MAX).find(is_all)
         {
-            heap.gaps.remove(anchor, anchor.gap());
-            heap.remove_region(anchor);
+            let region = Region::of_gap(gap);
+            heap.close(region, region.start..region.end);
+            heap.remove_region(region.span());
         }
-        for block in heap.gaps.upwards(8 * GRANULE / QUANTUM, usize::MAX) {
-            let gap = block.gap_range();
-            // SAFETY: no block starts in a gap, and its links are within its first cells.
-            unsafe { block.chunk().release_side_table(gap.start + 3 * STRIDE..gap.end) };
+        for (chunk, gap) in
+            heap.gaps.upwards(8 * GRANULE / QUANTUM, usize::MAX).map(Cell::gap_place)
+        {
+            // SAFETY: no block starts in a gap, which uses only its first two cells.
+            unsafe { chunk.release_side_table(gap.start + 2 * STRIDE..gap.end) };
         }
+
         heap.holdings().ledger.drop_slack();
     }
 
@@ -160,36 +133,14 @@ impl MediumHeap {
         let Some(heap) = self.lock() else { return Ok(()) };
         let (mut listed, mut bytes) = (0, 0);
         let home = core::ptr::from_ref(self) as usize;
-        for region in spans.filter(|span| span.region_home.get() == home) {
-            let (chunk, range) = (region.chunk(), region.range());
-            let mut block = Cell::at(chunk, range.start - STRIDE);
-            if !core::ptr::eq(region, region_of(block)) {
-                continue;
-            }
-            bytes += range.len();
-            let mut idle = 0;
-            loop {
-                let gap = block.gap_range();
-                listed += usize::from(gap.len() >= STRIDE);
-                idle += chunk.pages().idle_bytes(os::inner(gap.clone(), os::page_size()));
-                if gap.end == range.end {
-                    break;
-                }
-                let next = Cell::at(chunk, gap.end);
-                let is_block = matches!(next.state(), State::Live | State::Cached);
-                if gap.end > range.end
-                    || !is_block
-                    || next.start() != gap.end
-                    || !core::ptr::eq(next.previous(), block)
-                {
-                    return Err("a region's blocks and gaps do not tile it");
-                }
-                block = next;
-            }
-            if idle != chunk.pages().idle_bytes(range) {
-                return Err("a page under a medium block counts as free");
+        for span in spans.filter(|span| span.region_home.get() == home) {
+            let region = Region::around(span.chunk(), span.start.get());
+            if core::ptr::eq(span, region.span()) {
+                bytes += span.range().len();
+                listed += region.verify()?;
             }
         }
+
         (heap.gaps.verified_count(Cell::gap) == Some(listed)
             && bytes == heap.holdings().size()
             && heap.holdings().is_consistent())
@@ -198,53 +149,121 @@ impl MediumHeap {
     }
 }
 
+impl Region {
+    /// Checks a region whose heap is locked, and counts the gaps that belong in the bins.
+    fn verify(self) -> Result<usize, &'static str> {
+        // Threads cut and join their runs without the lock, so only a lasting fault is one.
+        let (listed, idle) = core::iter::repeat_with(|| self.tally())
+            .take(1000)
+            .find_map(|tally| tally)
+            .ok_or("a region's blocks and gaps do not tile it")?;
+        (idle == self.chunk.pages().idle_bytes(self.start..self.end))
+            .then_some(listed)
+            .ok_or("a page under a medium block counts as free")
+    }
+
+    /// The gaps with a cell and the idle bytes in them, if gaps and blocks tile the region.
+    fn tally(self) -> Option<(usize, usize)> {
+        let (mut gap, mut listed, mut idle) = (self.gap_from(self.start), 0, 0);
+        while gap.start <= gap.end && gap.end <= self.end {
+            listed += usize::from(gap.len() > STRIDE);
+            idle += self.chunk.pages().idle_bytes(os::inner(gap.clone(), os::page_size()));
+            if gap.end == self.end {
+                return Some((listed, idle));
+            }
+            let cell = Cell::at(self.chunk, gap.end);
+            let size = cell.size();
+            let is_sound = matches!(cell.state(), State::Live | State::Cached)
+                && cell.start_near(gap.end) == gap.end
+                && cell.gap() * QUANTUM == gap.len()
+                && (STRIDE + 1..=self.end - gap.end).contains(&size);
+            gap = is_sound.then(|| self.gap_from(gap.end + size))?;
+        }
+        None
+    }
+}
+
 impl Locked {
+    /// A block of `units`, in a new region only if the heap `may_grow`. Up to `spare` units after it
+    /// become the run, so the caller uses the cache, which has none.
+    #[inline(always)]
+    pub(super) fn cut(
+        &self,
+        units: usize,
+        spare: usize,
+        alignment: usize,
+        may_grow: bool,
+    ) -> Option<usize> {
+        self.inbox.is_open.set(true);
+        self.merged.set(0);
+        let tightest = self.tightest(units, alignment);
+        let resident = match tightest {
+            Some(gap) => self.split(gap, units, alignment, false),
+            None => None,
+        };
+        let (block, has_faulted) = match resident {
+            Some(block) => (block, false),
+            None => self.cut_elsewhere(tightest, units, alignment, may_grow)?,
+        };
+        if spare != 0 && self.resize(block, 3 * units..=units + spare, has_faulted).is_some() {
+            block.set_state(State::Cached);
+            self.cache.run.set(block, block.end());
+            return self.cache.run.cut(|_| Some(units * QUANTUM));
+        }
+        Some(block.start)
+    }
+
     /// The newest gap among the tightest.
     #[inline(always)]
     fn tightest(&self, units: usize, alignment: usize) -> Option<&'static Cell> {
         let roomy = units + alignment / QUANTUM - 1;
-        let fits = |before: &&Cell| {
-            let skipped = || (before.gap_range().start.wrapping_neg() & (alignment - 1)) / QUANTUM;
-            before.gap() >= roomy || (alignment != QUANTUM && before.gap() >= units + skipped())
+        let fits = |gap: &&Cell| {
+            let skipped = || (gap.gap_place().1.start.wrapping_neg() & (alignment - 1)) / QUANTUM;
+            gap.gap() >= roomy || (alignment != QUANTUM && gap.gap() >= units + skipped())
         };
         self.gaps.near(units).filter(fits).or_else(|| self.gaps.above(roomy))
     }
 
     /// For when the `tightest` gap would fault. A looser fit, here or in another heap, is better.
+    /// Says whether it gave up on resident pages.
     #[inline(never)]
     fn cut_elsewhere(
         &self,
         tightest: Option<&'static Cell>,
         units: usize,
         alignment: usize,
-        reach: Reach,
-    ) -> Option<usize> {
-        let attempt = |before, may_fault| self.split(before, units, alignment, may_fault);
+        may_grow: bool,
+    ) -> Option<(Block, bool)> {
+        let attempt =
+            |gap, may_fault| Some((self.split(gap, units, alignment, may_fault)?, may_fault));
+
         let (roomy, idle) = (units + alignment / QUANTUM - 1, self.holdings().ledger.idle());
         if idle >= 2 * units * QUANTUM {
             let mut others = self.gaps.upwards(roomy, 1).take(GAPS_COMPARED);
-            if let Some(block) = others.find_map(|before| attempt(before, false)) {
+            if let Some(block) = others.find_map(|gap| attempt(gap, false)) {
                 return Some(block);
             }
         }
-        let before = match (tightest, reach) {
-            (_, Reach::Resident) | (None, Reach::AnyGap) => return None,
-            (Some(own), _) if idle >= REGION_GRANULES * GRANULE || policy::idle() < BASE_BUDGET => {
-                own
+        let gap = match tightest {
+            None if !may_grow => return None,
+            Some(own) if idle >= REGION_GRANULES * GRANULE || policy::idle() < BASE_BUDGET => own,
+
+            _ => {
+                self.take_region(roomy).or(tightest).or_else(|| self.add_region(units * QUANTUM))?
             }
-            _ => self.take_region(roomy).or(tightest).or_else(|| self.add_region())?,
         };
-        attempt(before, true)
+        attempt(gap, true)
     }
 
-    /// Takes a region an eighth the size of those held, and returns its anchor.
+    /// Takes a region in proportion to those held and to the `size` that needs it, and returns its gap.
     #[cold]
-    fn add_region(&self) -> Option<&'static Cell> {
+    fn add_region(&self, size: usize) -> Option<&'static Cell> {
         let held = self.holdings().size();
         if policy::exceeds_limit(STRIDE) {
             return None;
         }
-        let wanted = (held / 8 / GRANULE).clamp(REGION_GRANULES, GRANULES);
+        let bytes = (held / REGION_DIVISOR).max((REGION_BLOCKS * size).min(held / 2));
+        let wanted = (bytes / GRANULE).clamp(REGION_GRANULES, GRANULES);
         let (chunk, range) = page_heap::take(wanted, held >= DENSE_REGION_BYTES)?;
         let first = granule_of(range.start);
         for span in chunk.spans_of(range.clone()) {
@@ -254,10 +273,8 @@ impl Locked {
             span.set_kind(Kind::Region);
         }
         self.admit(chunk.span(first));
-        let anchor = Cell::create(chunk, range.start - STRIDE, STRIDE / QUANTUM, State::Anchor);
-        anchor.set_gap(range.len() / QUANTUM);
-        self.gaps.insert(anchor, range.len() / QUANTUM);
-        Some(anchor)
+        self.open(Region::around(chunk, range.start), range.clone());
+        Some(Cell::at(chunk, range.start))
     }
 
     /// Becomes the home of `region`.
@@ -268,11 +285,9 @@ impl Locked {
         self.holdings().adopt(region);
     }
 
-    /// Gives an empty region, whose anchor is in no bin, back to the page heap.
+    /// Gives an empty region, whose gap is closed, back to the page heap.
     #[cold]
-    pub(super) fn remove_region(&self, anchor: &'static Cell) {
-        let region = region_of(anchor);
-        anchor.erase();
+    pub(super) fn remove_region(&self, region: &'static Span) {
         region.chunk().spans_of(region.range()).for_each(|span| span.region_home.set(0));
 
         self.holdings().give_back(region);

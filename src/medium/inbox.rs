@@ -4,15 +4,15 @@
 //! lock short. A heap that does not collect its inbox gets no more until it does. The heap's lock
 //! guards it.
 
-use super::cell::Cell;
+use super::cell::{Block, Entry};
 use super::heap::Locked;
 use crate::pages::metadata;
 use crate::sys::field::{Field, Link, Zeroed};
 use crate::tuning::{INBOX_BLOCKS, INBOX_BYTES};
 
-struct Blocks([Link<Cell>; INBOX_BLOCKS]);
+struct Blocks([Entry; INBOX_BLOCKS]);
 
-// SAFETY: links only.
+// SAFETY: links and fields only.
 unsafe impl Zeroed for Blocks {}
 
 pub(super) struct Inbox {
@@ -33,7 +33,7 @@ impl Inbox {
 
 impl Locked {
     /// Takes a freed block from another thread.
-    pub(super) fn deliver(&self, block: &'static Cell) {
+    pub(super) fn deliver(&self, block: Block) {
         let inbox = &self.inbox;
         if inbox.is_open.get() && !self.abandoned.get() {
             if inbox.blocks.get().is_none() {
@@ -43,7 +43,7 @@ impl Locked {
             let slot =
                 inbox.blocks.get().and_then(|blocks| blocks.0.get(inbox.count.get() as usize));
             if let Some(slot) = slot.filter(|_| bytes <= INBOX_BYTES) {
-                slot.set(Some(block));
+                slot.set(block);
                 inbox.count.update(|count| count + 1);
                 inbox.bytes.set(bytes as u32);
                 return;
@@ -55,12 +55,12 @@ impl Locked {
     }
 
     /// Offers each waiting block to `keep`, and merges those that it refuses.
-    pub(super) fn empty_inbox(&self, keep: impl Fn(&'static Cell) -> bool) {
+    pub(super) fn empty_inbox(&self, keep: impl Fn(Block) -> bool) {
         let Some(blocks) = self.inbox.blocks.get().filter(|_| self.inbox.has_blocks()) else {
             return;
         };
-        let waiting = blocks.0.iter().take(self.inbox.count.get() as usize).filter_map(Link::get);
-        waiting.filter(|block| !keep(block)).for_each(|block| self.merge(block));
+        let waiting = blocks.0.iter().take(self.inbox.count.get() as usize).filter_map(Entry::get);
+        waiting.filter(|&block| !keep(block)).for_each(|block| self.merge(block));
         self.inbox.count.set(0);
         self.inbox.bytes.set(0);
     }

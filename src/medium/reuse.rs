@@ -1,19 +1,50 @@
 //! What goes into a heap's cache, and when it comes out again.
 //!
-//! Cached blocks are merged before the heap grows, as soon as the thread only frees, and by other
-//! threads once it sleeps. A bin whose requests vary has them rounded up to its largest size, so
-//! that any of its blocks serves any of them; other blocks stay an exact fit.
+//! Cached blocks cost memory when the heap has to serve a request instead. So a miss pays for its
+//! block by merging as many cached bytes, once those are more than a small share of the heap. All are
+//! merged before the heap takes a region, as soon as the thread only frees, and by other threads once
+//! it sleeps. A bin whose requests vary has them rounded up to its largest size, so that any of its
+//! blocks serves any of them; other blocks stay an exact fit.
 
-use super::cache::{bin, ceiling};
-use super::cell::{Cell, State};
-use super::heap::{Locked, MediumHeap, Reach};
+use super::cache::bin;
+use super::cell::{Block, State};
+use super::heap::{Locked, MediumHeap};
 use crate::pages::custody::Guarded;
 use crate::pages::span::Span;
 use crate::sys::counters::{self, Event};
 use crate::tuning::{
-    CACHE_BYTES, CACHE_REFUSALS, DRAINING_BYTES, FOREIGN_BATCH_BYTES, INBOX_BYTES,
-    MISSES_BEFORE_CACHE, QUANTUM,
+    CACHE_BYTES, DRAINING_BYTES, FOREIGN_BATCH_BYTES, INBOX_BYTES, MISSES_BEFORE_CACHE,
+    MISSES_BEFORE_RUN, QUANTUM, RUN_BYTES, SMALL_MAX, UNUSED_CACHE_BYTES, UNUSED_CACHE_DIVISOR,
 };
+
+/// Passes cached blocks to their heaps, and keeps each lock until it needs another.
+#[derive(Default)]
+struct Courier(Option<Locked>);
+
+impl Courier {
+    #[inline(always)]
+    fn pass(&mut self, block: Block, action: fn(&Locked, Block)) {
+        let span = block.span();
+        if !self.0.as_ref().is_some_and(|heap| heap.holds(span)) {
+            self.0 = None;
+            self.0 = MediumHeap::lock_home_of(span);
+        }
+        if let Some(heap) = &self.0 {
+            action(heap, block);
+            heap.take_cache_if_draining();
+        }
+    }
+
+    #[inline(never)]
+    fn merge(&mut self, block: Block) {
+        self.pass(block, Locked::merge);
+    }
+
+    #[inline(always)]
+    fn lock(self, heap: &'static MediumHeap) -> Option<Locked> {
+        self.0.filter(|held| core::ptr::eq(held.heap, heap)).or_else(|| heap.lock())
+    }
+}
 
 /// For the heap's thread.
 impl MediumHeap {
@@ -25,59 +56,102 @@ impl MediumHeap {
         cache.tick();
         cache.streak.set(0);
         if self.inbox.has_blocks() {
-            self.lock()?.empty_inbox(|block| cache.hold(block, block.start(), INBOX_BYTES));
+            self.lock()?.empty_inbox(|block| cache.hold(block, INBOX_BYTES));
         }
         if let Some(block) = cache.take_fitting(units, alignment) {
-            cache.hits.update(|hits| hits.saturating_add(1));
             return Some(block);
         }
-        let bin = bin(units);
-        if let Some((misfit, _)) = cache.top(bin) {
-            cache.varied.update(|varied| varied | u64::from(misfit.units() < units) << bin);
-            cache.pop(bin, misfit);
-            Self::free(misfit.span(), misfit);
+        let (mut courier, own) = (Courier::default(), 1 << bin(units));
+        if let Some(misfit) = cache.pop(own, |_, _| true) {
+            cache.varied.update(|varied| varied | (own * u64::from(misfit.units() < units)));
+            courier.merge(misfit);
         }
-        let units = if cache.varied.get() >> bin & 1 == 0 { units } else { ceiling(bin) };
-        if cache.was_short.get() {
-            self.earn_room(units * QUANTUM);
+        if let Some(block) = cache.cut_fitting(units, alignment) {
+            return Some(block);
         }
-        let is_productive = cache.is_productive.get() || cache.hits.get() >= CACHE_REFUSALS;
-        let mut reach = match cache.bytes() {
-            0 => Reach::NewRegion,
-            _ if is_productive => Reach::AnyGap,
-            _ => Reach::Resident,
-        };
+        cache.run.take().inspect(|&run| courier.merge(run));
+        let units = cache.rounded(units);
+        self.earn_room(units * QUANTUM);
+        self.evict_for(units, &mut courier);
+        let spare = self.spare_for(units, alignment);
         loop {
-            let block = self.cut(units, alignment, reach);
-            if block.is_some() || reach == Reach::NewRegion {
+            let may_grow = cache.bytes() == 0;
+            let block =
+                core::mem::take(&mut courier).lock(self)?.cut(units, spare, alignment, may_grow);
+            if block.is_some() || may_grow {
                 return block;
             }
             self.empty_cache(None, Locked::merge);
-            cache.hits.set(0);
-            reach = Reach::NewRegion;
         }
     }
 
+    /// Counts a miss, and returns the units to cut beyond it. They double while the thread only allocates.
+    #[inline(always)]
+    fn spare_for(&self, units: usize, alignment: usize) -> usize {
+        let appetite = self.cache.appetite.get();
+        if appetite < MISSES_BEFORE_RUN || (units * QUANTUM) & (alignment - 1) != 0 {
+            self.cache.appetite.set((appetite + 1).min(MISSES_BEFORE_RUN));
+            return 0;
+        }
+        self.cache.appetite.set((2 * appetite).min(RUN_BYTES / SMALL_MAX));
+        (appetite * units + SMALL_MAX / QUANTUM + 1).min(RUN_BYTES / QUANTUM)
+    }
+
+    /// A miss after a refusal shows that a larger cache would have helped.
+    #[inline(always)]
     fn earn_room(&self, bytes: usize) {
         let cache = &self.cache;
+        if !cache.was_short.get() {
+            return;
+        }
         cache.was_short.set(false);
         cache.regrets.update(|regrets| regrets.saturating_add(1));
         if cache.regrets.get() >= MISSES_BEFORE_CACHE {
-            let most = (self.holdings().size() / 8).clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end());
-            cache.set_room((cache.room() + bytes).min(most.max(2 * bytes).max(cache.room())));
+            let most = (2 * self.unused_share()).clamp(*CACHE_BYTES.start(), *CACHE_BYTES.end());
+            cache.set_room((cache.room() + 2 * bytes).min(most));
         }
     }
 
-    /// Frees the block at `start`, of any heap. `span` is its region's record.
+    #[inline(always)]
+    fn unused_share(&self) -> usize {
+        let share = self.holdings().size() / UNUSED_CACHE_DIVISOR;
+        share.clamp(*UNUSED_CACHE_BYTES.start(), *UNUSED_CACHE_BYTES.end())
+    }
+
+    /// Makes up for a miss of `units`, on average. It merges one block at most, to keep the pause short.
+    #[inline(always)]
+    fn evict_for(&self, units: usize, courier: &mut Courier) {
+        let cache = &self.cache;
+        if cache.bytes() <= self.unused_share() {
+            return;
+        }
+        cache.appetite.set(0);
+        let mut debt = cache.debt.get() as isize + units as isize;
+        if debt > 0
+            && let Some(block) = cache.pop_least_useful()
+        {
+            debt -= block.units() as isize;
+            courier.merge(block);
+        }
+        cache.debt.set(debt.min((cache.bytes() / QUANTUM) as isize) as usize);
+    }
+
+    /// Frees a block of any heap. `span` is its region's record.
     #[inline]
-    pub fn keep_or_free(&'static self, span: &Span, block: &'static Cell, start: usize) {
+    pub fn keep_or_free(&'static self, span: &Span, block: Block) {
         let cache = &self.cache;
         let Some(_use) = self.custody.wait_for(&cache.latch) else {
             return Self::free(span, block);
         };
-        if cache.keep_if_room(block, start) {
+        if cache.keep_if_room(span, block) {
             return;
         }
+        let size = block.size();
+        let whole = cache.run.join(span, block).then(|| cache.run.take()).flatten();
+        cache.run.take().inspect(|&run| Self::free(run.span(), run));
+        cache.appetite.set(whole.map_or(0, |whole| whole.size() / size));
+        let block = whole.unwrap_or(block);
+        cache.run.follow(block);
         cache.tick();
         cache.was_short.set(true);
         cache.streak.update(|streak| streak + block.size());
@@ -86,34 +160,21 @@ impl MediumHeap {
             cache.set_room(0);
             cache.varied.set(0);
         }
-        if span.region_home.get() != core::ptr::from_ref(self) as usize {
+        if whole.is_none() && span.region_home.get() != core::ptr::from_ref(self) as usize {
             counters::count(Event::SharedWrite);
             if cache.room() < FOREIGN_BATCH_BYTES {
                 block.set_state(State::Cached);
-                if !cache.hold(block, start, FOREIGN_BATCH_BYTES) {
+                if !cache.hold(block, FOREIGN_BATCH_BYTES) {
                     self.empty_cache(Some(block), Locked::deliver);
                 }
                 return;
             }
         }
-        if (self.is_cache_stale() || is_draining) && cache.bytes() != 0 {
+        if is_draining && cache.bytes() != 0 {
             self.empty_cache(Some(block), Locked::merge);
         } else {
             Self::free(span, block);
         }
-    }
-
-    /// Counts a refusal, and now and then judges the cache.
-    fn is_cache_stale(&self) -> bool {
-        let cache = &self.cache;
-        cache.refusals.update(|refusals| refusals + 1);
-        if cache.refusals.get() < CACHE_REFUSALS {
-            return false;
-        }
-        cache.is_productive.set(cache.hits.get() >= CACHE_REFUSALS);
-        cache.hits.set(0);
-        cache.refusals.set(0);
-        !cache.is_productive.get()
     }
 
     /// Merges every cached block.
@@ -126,17 +187,10 @@ impl MediumHeap {
     }
 
     /// Passes every cached block, and `extra`, to `action` under the lock of that block's heap.
-    fn empty_cache(&self, extra: Option<&'static Cell>, action: fn(&Locked, &'static Cell)) {
-        let mut locked: Option<Locked> = None;
-        let mut pass = |block: &'static Cell| {
-            if !locked.as_ref().is_some_and(|heap| heap.holds(block.span())) {
-                locked = None;
-                locked = Self::lock_home_of(block.span());
-            }
-            if let Some(heap) = &locked {
-                action(heap, block);
-                heap.take_cache_if_draining();
-            }
+    fn empty_cache(&self, extra: Option<Block>, action: fn(&Locked, Block)) {
+        let mut courier = Courier::default();
+        let mut pass = |block| {
+            courier.pass(block, action);
             true
         };
         extra.inspect(|block| block.set_state(State::Cached)).map(&mut pass);
@@ -148,7 +202,7 @@ impl MediumHeap {
 impl MediumHeap {
     /// A hint.
     pub fn has_cached_blocks(&self) -> bool {
-        self.cache.bytes() != 0
+        !self.cache.is_empty()
     }
 
     pub fn relieve(&'static self) {

@@ -1,6 +1,6 @@
 //! The metadata of 2 MiB of arena.
 
-use super::residence::{Pages, UNIT, Word, bit_run};
+use super::residence::{Pages, UNIT, Word};
 use super::span::Span;
 use crate::collections::list::{Chain, Links};
 use crate::collections::roster::Enrolled;
@@ -81,33 +81,38 @@ impl Chunk {
         Pages { words: &self.pages, base: self.start.get() }
     }
 
-    /// Each word that the pages of a medium block touch, with their bits in it.
+    /// Passes on each word that some `pages` touch, with their bits in it. The first and the last
+    /// come also if they are the same, because a branch on that would often be mispredicted.
     #[inline(always)]
-    fn words_of(&self, pages: Range<usize>) -> impl Iterator<Item = (&Word<u16>, u64)> + Clone {
-        let bits = bit_run(pages.start % GRANULE / UNIT, (pages.end - pages.start) / UNIT);
-        let first = granule_of(pages.start);
-        let rest = |&(granule, bits): &(usize, u64)| {
-            (bits >> 16 != 0).then_some((granule + 1, bits >> 16))
-        };
-        core::iter::successors(Some((first, bits)), rest)
-            .map(|(granule, bits)| (&self.pages[granule % GRANULES], bits & 0xffff))
+    fn each_word(&self, pages: Range<usize>, mut action: impl FnMut(&Word<u16>, u64)) {
+        let (first, last) = (granule_of(pages.start), granule_of(pages.end - 1));
+        let from = 0xffff << (pages.start % GRANULE / UNIT) & 0xffff;
+        let to = 0xffff >> (pages.end.wrapping_neg() % GRANULE / UNIT);
+        let apart = u64::from(first != last) * 0xffff;
+        action(&self.pages[first], from & (to | apart));
+        action(&self.pages[last], to & apart);
+        let mut granule = first + 1;
+        while granule < last {
+            action(&self.pages[granule % GRANULES], 0xffff);
+            granule += 1;
+        }
     }
 
     /// Puts the `pages` of a medium block to use, if they are all idle. There must be some.
     #[inline(always)]
     pub fn claim_if_idle(&self, pages: Range<usize>) -> bool {
-        let words = self.words_of(pages);
-        let is_idle = words.clone().all(|(word, mask)| word.idle() & mask == mask);
-        if is_idle {
-            words.for_each(|(word, mask)| word.claim_idle(mask));
+        let mut clean = 0;
+        self.each_word(pages.clone(), |word, mask| clean |= mask & !word.idle());
+        if clean == 0 {
+            self.each_word(pages, Word::claim_idle);
         }
-        is_idle
+        clean == 0
     }
 
     /// The reverse.
     #[inline(always)]
     pub fn retire(&self, pages: Range<usize>) {
-        self.words_of(pages).for_each(|(word, mask)| word.retire(mask));
+        self.each_word(pages, Word::retire);
     }
 
     /// The records of the granules in `range`.
