@@ -33,17 +33,17 @@ fn medium(heap: &'static Heap, size: usize) -> Option<usize> {
 /// `alignment` is a power of two.
 #[inline]
 pub fn allocate_aligned(size: usize, alignment: usize) -> *mut u8 {
-    match small_size_for(size, alignment) {
-        _ if alignment <= QUANTUM => allocate(size),
-        Some(size) => allocate(size),
-        None => {
-            let heap = thread::heap().filter(|_| !is_large(size, alignment));
-            (heap.and_then(|heap| heap.medium.cache.take(units_for(size), alignment))).map_or_else(
-                || allocate_slowly(size, alignment, false),
-                |address| address as *mut u8,
-            )
-        }
+    let alignment = alignment.max(QUANTUM);
+    if let Some(size) = small_size_for(size, alignment) {
+        return allocate(size);
     }
+    let cached = match thread::heap() {
+        Some(heap) if !is_large(size, alignment) => {
+            heap.medium.cache.take(units_for(size), alignment)
+        }
+        _ => None,
+    };
+    cached.map_or_else(|| allocate_slowly(size, alignment, false), |address| address as *mut u8)
 }
 
 /// The small size whose slots all have `alignment`: slabs start on a KiB, so any multiple of it.
