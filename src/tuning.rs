@@ -73,8 +73,9 @@ pub const INBOX_BYTES: usize = 256 * KIB;
 pub const INBOX_BLOCKS: usize = 128;
 /// Other heaps' blocks go back in batches of this size, to take their lock less often.
 pub const FOREIGN_BATCH_BYTES: usize = 64 * KIB;
-/// Allocations that a cache could have served, before a thread gets one.
-pub const MISSES_BEFORE_CACHE: u32 = 4;
+/// Allocations that a cache could have served, before a thread gets one. Frees into a cache cast no
+/// votes, so this must leave time for `SUCCESSION_VOTES`.
+pub const MISSES_BEFORE_CACHE: u32 = 16;
 /// A thread that only allocates cuts a run after this many misses. A run ends at about this size,
 /// beyond which the lock and the bins are a small part of the work.
 pub const MISSES_BEFORE_RUN: usize = 8;

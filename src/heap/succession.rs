@@ -3,7 +3,7 @@
 //! Where a new thread carries on an old one's data, its frees are then local, and the data stays on
 //! pages of its own. Spread over the heaps of whichever threads came by, it takes twice the time.
 //! So a heap that may get such a successor is *reserved* for a while: no other thread adopts it, or
-//! takes its slabs or regions.
+//! takes its slabs, or any but its mostly free regions.
 
 use super::registry::Heap;
 use super::thread;

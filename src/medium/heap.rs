@@ -83,11 +83,13 @@ impl MediumHeap {
         }
     }
 
-    /// Gives the heap to the calling thread.
+    /// Gives the heap to the calling thread, which has yet to earn a cache.
     pub fn adopt(&'static self) {
         if let Some(heap) = self.lock() {
             heap.custody.thread.follow_caller();
             heap.abandoned.set(false);
+            heap.cache.set_room(0);
+            heap.cache.regrets.set(0);
         }
     }
 

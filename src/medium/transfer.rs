@@ -36,10 +36,7 @@ impl Locked {
     #[cold]
     pub(super) fn take_region(&self, units: usize) -> Option<&'static Cell> {
         HEAPS.rove(&self.member.donor, DONORS_VISITED, |donor| {
-            if donor.holdings().ledger.idle() < units * QUANTUM
-                || core::ptr::eq(donor, self.heap)
-                || donor.custody.is_reserved()
-            {
+            if donor.holdings().ledger.idle() < units * QUANTUM || core::ptr::eq(donor, self.heap) {
                 return None;
             }
             let donor = donor.try_lock()?;
@@ -61,7 +58,7 @@ impl Locked {
     fn can_spare(&self, region: Region) -> bool {
         let range = region.start..region.end;
         let idle = region.chunk.pages().idle_bytes(range.clone());
-        if self.abandoned.get() {
+        if self.abandoned.get() && !self.custody.is_reserved() {
             idle >= range.len() / 8
         } else {
             let mut blocks = region.cells().filter(|cell| cell.state() != State::Gap);
