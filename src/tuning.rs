@@ -33,6 +33,9 @@ pub const LATER_DENSE_SLABS: u32 = 4;
 pub const OFFER_BYTES: usize = 384 * KIB;
 pub const LEAST_OFFER_BYTES: usize = 8 * KIB;
 pub const OFFER_DIVISOR: usize = 256;
+/// The cursor goes round its slab again for this many free slots, and this share of them.
+pub const LEAST_PASS_SLOTS: usize = 16;
+pub const PASS_DIVISOR: usize = 32;
 /// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock.
 pub const SPARE_SLABS: usize = 4;
 /// The most frees into a current slab between two looks at the clock.

@@ -13,8 +13,8 @@ use crate::pages::{page_heap, policy};
 use crate::sys::os::{self, align_up};
 use crate::sys::report;
 use crate::tuning::{
-    CELLS_PER_CLASS, DENSE_SLABS, KIB, LATER_DENSE_SLABS, LEAST_OFFER_BYTES, OFFER_BYTES,
-    OFFER_DIVISOR, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
+    CELLS_PER_CLASS, DENSE_SLABS, KIB, LATER_DENSE_SLABS, LEAST_OFFER_BYTES, LEAST_PASS_SLOTS,
+    OFFER_BYTES, OFFER_DIVISOR, PASS_DIVISOR, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
 };
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -38,9 +38,8 @@ impl SmallHeap {
         let _use = self.cursors.latch.try_use()?;
         let slab = Slab(self.classes[class.index()].current.get()?);
         if !self.point(class, slab, self.word_under_cursor(class, slab)) {
-            // Going round again for a few slots would soon bring us back here.
             let free = count_free(slab, |word| word.local.load(Relaxed));
-            if free <= slab.slot_count() / 8 || !self.point(class, slab, 0) {
+            if !slab.is_worth_another_pass(free) || !self.point(class, slab, 0) {
                 return None;
             }
         }
@@ -93,6 +92,14 @@ impl Slab {
         &self.chunk().pages[granule_of(self.start.get())]
     }
 
+    /// Going round for a few slots would soon need another look. But what the cursor leaves behind,
+    /// as the holes of temporaries in a growing heap, stays empty until an eighth more is free.
+    #[inline(always)]
+    fn is_worth_another_pass(self, free: usize) -> bool {
+        let slots = self.slot_count();
+        free > (slots / 8).min(LEAST_PASS_SLOTS).max(slots / PASS_DIVISOR)
+    }
+
     /// Moves remote frees to the local bitmap, and returns how many slots are free.
     fn merge(self) -> usize {
         if self.has_remote_frees() {
@@ -123,7 +130,7 @@ impl Locked {
         let current =
             class.current.get().map(Slab).map(|slab| (slab, slab.awaited().read(), slab.merge()));
         if let Some((slab, _, free)) = current
-            && free > slab.slot_count() / 8
+            && slab.is_worth_another_pass(free)
         {
             return self.activate(slab, false);
         }
