@@ -5,9 +5,9 @@
 //! it, since its exception must not meet a Rust frame. The second paths would hide blocks from the
 //! diagnostics, so those may turn them off.
 
+use crate::debug;
 use crate::heap::fast::{self, Lead};
 use crate::tuning::SMALL_MAX;
-use crate::{debug, heap};
 use core::ptr::NonNull;
 
 #[inline(always)]
@@ -68,19 +68,5 @@ pub unsafe fn free(block: *mut u8, slowly: impl FnOnce(*mut u8)) {
             Err(Some(lead)) => medium(block, lead, slowly),
             Err(None) => slowly(block),
         }
-    }
-}
-
-/// # Safety
-/// The block's user must give up the old pointer, unless this fails.
-#[inline(always)]
-pub unsafe fn reallocate(block: *mut u8, size: usize, slowly: impl FnOnce() -> *mut u8) -> *mut u8 {
-    // SAFETY: the caller's promise. The diagnostics keep no block in a thread's own slab.
-    unsafe {
-        let Some(resized) = fast::resize(block, size) else { return slowly() };
-        if resized.as_ptr() != block && fast::free(block).is_err() {
-            heap::free(block);
-        }
-        resized.as_ptr()
     }
 }

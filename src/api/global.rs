@@ -63,12 +63,6 @@ unsafe impl GlobalAlloc for TideMalloc {
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the trait's contract.
-        let slowly = || unsafe { heap::reallocate_aligned(block, size, layout.align()) };
-        if layout.align() <= QUANTUM {
-            // SAFETY: the trait's contract.
-            unsafe { front::reallocate(block, size, slowly) }
-        } else {
-            slowly()
-        }
+        unsafe { heap::reallocate_aligned(block, size, layout.align()) }
     }
 }

@@ -3,7 +3,6 @@
 //! and frees into the nursery or across threads, which need no lock either.
 //! Each says when it could not do the job.
 
-use super::reallocate::{fits_slot, with_headroom};
 use super::registry::Heap;
 use super::thread;
 use crate::medium::{Block, Cache};
@@ -140,36 +139,6 @@ impl Lead {
             false
         }
     }
-}
-
-/// Resizes a small block of this thread's own slab to another small `size`. A block that has moved
-/// is still live, and the caller frees it.
-///
-/// # Safety
-/// If `block` is a live block, nobody may be writing to it.
-#[inline(always)]
-pub unsafe fn resize(block: *mut u8, size: usize) -> Option<NonNull<u8>> {
-    let (address, cursors) = (block as usize, cursors());
-    let slab = Slab(cursors.table.get().get(address)?);
-    if slab.owner.get() != cursors.identity()
-        || !slab.is_live(slab.slot_at(address % GRANULE)?)
-        || size == 0
-    {
-        return None;
-    }
-    if fits_slot(slab.size(), size) {
-        return NonNull::new(block);
-    }
-    let moved = allocate(with_headroom(slab.size(), size))?;
-    // SAFETY: two distinct live blocks, each a multiple of 16 bytes and at least this long.
-    unsafe {
-        let (from, to) = (block.cast::<u128>(), moved.as_ptr().cast::<u128>());
-        match slab.size().min(size).div_ceil(QUANTUM) {
-            units @ ..=4 => few(units).for_each(|unit| to.add(unit).write(from.add(unit).read())),
-            units => to.copy_from_nonoverlapping(from, units),
-        }
-    }
-    Some(moved)
 }
 
 /// Each of 1 to 4 `units`, some twice. For the commonest sizes that beats a loop or a call.

@@ -73,13 +73,13 @@ pub unsafe fn reallocate_by(
 
 /// Whether a small block stays where it is.
 #[inline(always)]
-pub(super) fn fits_slot(slot: usize, size: usize) -> bool {
+fn fits_slot(slot: usize, size: usize) -> bool {
     size <= slot && size + QUANTUM > slot / 2
 }
 
 /// A block that grows by small steps would be copied at each, so it gets room for the next ones.
 #[inline(always)]
-pub(super) fn with_headroom(old_size: usize, size: usize) -> usize {
+fn with_headroom(old_size: usize, size: usize) -> usize {
     if size <= old_size || size >= LARGE_MIN {
         return size;
     }

@@ -102,12 +102,7 @@ impl Shadow {
         let old = self.remove(index);
         // SAFETY: the block is live, and its old address is dropped on success.
         let moved = only_fails_with_cause(|| unsafe {
-            let slowly = || heap::reallocate_aligned(old.start as *mut u8, size, old.alignment);
-            if old.alignment > 16 {
-                slowly()
-            } else {
-                front::reallocate(old.start as *mut u8, size, slowly)
-            }
+            heap::reallocate_aligned(old.start as *mut u8, size, old.alignment)
         });
         assert!(moved.is_some() || size > old.usable, "a block failed to shrink");
         match moved {

@@ -49,16 +49,10 @@ extern "C" fn calloc_slowly(count: usize, size: usize) -> *mut c_void {
 }
 
 #[inline(never)]
-unsafe extern "C" fn realloc_slowly(block: *mut c_void, size: usize) -> *mut c_void {
+unsafe extern "C" fn resize(block: *mut c_void, size: usize) -> *mut c_void {
     startup::ensure();
     // SAFETY: the caller's promise.
     unsafe { c::realloc(block, size) }
-}
-
-#[inline(never)]
-unsafe extern "C" fn resize(block: *mut c_void, size: usize) -> *mut c_void {
-    // SAFETY: the caller's promise.
-    unsafe { front::reallocate(block.cast(), size, || realloc_slowly(block, size).cast()).cast() }
 }
 
 #[inline(always)]
