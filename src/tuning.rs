@@ -168,6 +168,8 @@ pub const TEARDOWN_DIVISOR: usize = 8;
 pub const REPORT_BYTES: core::ops::RangeInclusive<usize> = 16 * KIB..=512 * KIB;
 /// The distance also lies between these shares of a heap's spans.
 pub const REPORT_DIVISORS: (usize, usize) = (16, 256);
+/// In a loop, all heaps together may stray by this share of what is held for it.
+pub const LOOP_MARGIN_DIVISOR: usize = 16;
 /// A heap's first reports are made for every page, so that a light thread hides nothing.
 pub const EXACT_REPORTS: u8 = 100;
 /// Huge pages start here, where the unused part of one is a small share of the heap.

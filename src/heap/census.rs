@@ -3,7 +3,6 @@
 //! The walk takes no lock and follows no pointer except through a [`Memory`], so it can read another
 //! process. While threads run, the figures are close rather than exact.
 
-use super::registry::HEAP_COUNT;
 use crate::large::extent::{self, EXTENTS, Extent};
 use crate::medium::cell::{self, Cell};
 use crate::pages::chunk::{Chunk, GRANULE, GRANULES, Header, SIDE_WORDS};
@@ -43,7 +42,7 @@ pub static ROOTS: Roots = Roots {
     chunks: (&raw const lookup::CHUNKS).cast(),
     extents: (&raw const EXTENTS).cast(),
     metadata: (&raw const metadata::ALLOCATED).cast(),
-    heaps: (&raw const HEAP_COUNT).cast(),
+    heaps: (&raw const policy::HEAP_COUNT).cast(),
     used: (&raw const policy::TOTALS.used).cast(),
     idle: (&raw const policy::TOTALS.idle).cast(),
     limit: (&raw const crate::options::LIMIT).cast(),

@@ -43,7 +43,6 @@ pub struct Heap {
 }
 
 pub(super) static HEAPS: Roster<Heap> = Roster::new();
-pub(super) static HEAP_COUNT: Field<usize> = Field::zero();
 
 impl Enrolled for Heap {
     fn older(&self) -> &Link<Self> {
@@ -206,11 +205,14 @@ impl Registry {
         let address = metadata::allocate_bytes(size_of::<Heap>(), align_of::<Heap>())? as *mut Heap;
         // SAFETY: the bytes are fresh metadata, and zero is valid for all but the small heap.
         let heap = unsafe {
-            SmallHeap::initialise(&raw mut (*address).small, HEAP_COUNT.get() < EAGER_HEAPS);
+            SmallHeap::initialise(
+                &raw mut (*address).small,
+                policy::HEAP_COUNT.get() < EAGER_HEAPS,
+            );
             &*address
         };
-        heap.index.set(HEAP_COUNT.get());
-        HEAP_COUNT.update(|count| count + 1);
+        heap.index.set(policy::HEAP_COUNT.get());
+        policy::HEAP_COUNT.update(|count| count + 1);
         if heap.index.get() != 0 {
             policy::start_sweeping();
         }

@@ -31,9 +31,9 @@ fn visit(heap: &'static Heap, sweep: Sweep) {
         }
         heap.run_time.set(run_time);
     }
-    for custody in heap.custodies().filter(|custody| custody.holdings.ledger.has_slack()) {
+    for custody in heap.custodies().filter(|custody| custody.holdings.ledger.needs_sweep()) {
         if let Some(locked) = custody.try_lock() {
-            locked.holdings.ledger.review_slack(sweep);
+            locked.holdings.ledger.sweep(sweep);
         }
     }
 }

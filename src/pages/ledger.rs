@@ -48,8 +48,9 @@ pub struct Ledger {
     /// The sums of all reports.
     total_live: Field<usize>,
     total_used: Field<usize>,
-    /// How far the counts may stray before the next report.
+    /// How far the counts may stray before the next report, and how far for the sake of a loop.
     distance: Field<usize>,
+    margin: Field<usize>,
     /// The bytes of the pool's spans.
     pub(super) size: Field<usize>,
     slack: Field<usize>,
@@ -151,18 +152,19 @@ impl Ledger {
         }
     }
 
-    /// A hint without the lock.
-    pub fn has_slack(&self) -> bool {
-        self.slack.get() != 0
+    /// Whether it may hide idle pages from the policy. A hint without the lock.
+    pub fn needs_sweep(&self) -> bool {
+        self.slack.get() | self.margin.get() != 0
     }
 
-    /// Keeps only the slack that has been earned again since the last sweep.
-    pub fn review_slack(&self, sweep: Sweep) {
+    /// Keeps only the slack that has been earned again since the last sweep, and reports what a
+    /// loop has left.
+    pub fn sweep(&self, sweep: Sweep) {
         self.add_up();
         let earned = if sweep == Sweep::AfterSleep { 0 } else { self.regained.get() / SLACK_PRICE };
         self.regained.set(0);
-        if earned < self.slack.get() {
-            self.slack.set(earned);
+        if earned < self.slack.get() || self.margin.get() != 0 {
+            self.slack.update(|slack| slack.min(earned));
             self.report();
         }
     }
@@ -249,10 +251,14 @@ impl Ledger {
     fn review(&self) {
         self.add_up();
         let (used, idle) = self.news();
-        match self.distance.get().checked_sub(idle.unsigned_abs().max(used.unsigned_abs())) {
+        match self.tolerance().checked_sub(idle.unsigned_abs().max(used.unsigned_abs())) {
             Some(left) => self.grace.set(left),
             None => self.adapt_and_report(used > idle),
         }
+    }
+
+    fn tolerance(&self) -> usize {
+        self.distance.get().max(self.margin.get())
     }
 
     fn adapt_and_report(&self, rising: bool) {
@@ -278,7 +284,8 @@ impl Ledger {
 
     pub fn report(&self) {
         self.add_up();
-        self.grace.set(self.distance.get());
+        self.margin.set(policy::loop_margin());
+        self.grace.set(self.tolerance());
         let (used, idle) = self.news();
         let scraps = self.scraps.get().min(self.surplus());
         let change = Change {

@@ -23,7 +23,8 @@ use crate::sys::field::Field;
 use crate::sys::os::HUGE_PAGE;
 use crate::tuning::{
     ALLOWANCE_FACTOR, BASE_BUDGET, BUDGET_DIVISOR, HUGE_GROWTH_BUDGET, HUGE_PAGES_FROM,
-    PEAK_BUDGET, SPARE_DIVISOR, TICK_FREES, WATCHFUL_TICK_FREES, WINDOW_MILLISECONDS,
+    LOOP_MARGIN_DIVISOR, PEAK_BUDGET, REPORT_BYTES, SPARE_DIVISOR, TICK_FREES, WATCHFUL_TICK_FREES,
+    WINDOW_MILLISECONDS,
 };
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
@@ -53,6 +54,8 @@ static TRAFFIC: Field<usize> = Field::zero();
 static PURGED: [Field<usize>; 2] = [Field::zero(), Field::zero()];
 static WINDOW_START: Field<u64> = Field::zero();
 static ACTIVE_AT: Field<u64> = Field::zero();
+/// The heaps that there are.
+pub static HEAP_COUNT: Field<usize> = Field::zero();
 /// Bytes purged only to hold the peak down.
 static FORCED: Field<usize> = Field::zero();
 /// Bytes of those faulted in again where they were, less the peak's growth.
@@ -253,6 +256,15 @@ fn budget() -> usize {
         }
     };
     usable_limit().map_or(budget, |limit| budget.min(limit.saturating_sub(used())))
+}
+
+/// What each pool may leave unreported while pages are held for a loop in any case. Its rounds then
+/// write the totals a few times, rather than for every slab.
+pub fn loop_margin() -> usize {
+    if !SIGNALS.has_allowance.get() || options::LIMIT.get() != 0 {
+        return 0;
+    }
+    (ALLOWANCE.get() / LOOP_MARGIN_DIVISOR / HEAP_COUNT.get().max(1)).min(*REPORT_BYTES.end())
 }
 
 /// Whether the budget would have room for `bytes` that are about to be freed.
