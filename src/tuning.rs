@@ -36,7 +36,8 @@ pub const OFFER_DIVISOR: usize = 256;
 /// The cursor goes round its slab again for this many free slots, and this share of them.
 pub const LEAST_PASS_SLOTS: usize = 16;
 pub const PASS_DIVISOR: usize = 32;
-/// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock.
+/// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock. They
+/// come and go about this many at a time.
 pub const SPARE_SLABS: usize = 4;
 /// The most frees into a current slab between two looks at the clock.
 pub const TICK_FREES: u32 = 1024;

@@ -8,7 +8,7 @@ use super::transfer::Member;
 use crate::collections::bins::Bins;
 use crate::pages::chunk::{GRANULE, GRANULES, SIDE_WORDS, granule_of};
 use crate::pages::custody::{self, Custody, Guarded};
-use crate::pages::page_heap::{self, REGION_GRANULES};
+use crate::pages::page_heap::{self, REGION_GRANULES, Wanted};
 use crate::pages::policy;
 use crate::pages::span::{Kind, Span};
 use crate::sys::field::Field;
@@ -266,7 +266,7 @@ impl Locked {
         }
         let bytes = (held / REGION_DIVISOR).max((REGION_BLOCKS * size).min(held / 2));
         let wanted = (bytes / GRANULE).clamp(REGION_GRANULES, GRANULES);
-        let (chunk, range) = page_heap::take(wanted, held >= DENSE_REGION_BYTES)?;
+        let (chunk, range) = page_heap::take(Wanted::Region(wanted), held >= DENSE_REGION_BYTES)?;
         let first = granule_of(range.start);
         for span in chunk.spans_of(range.clone()) {
             span.local.set(chunk.primary[first * SIDE_WORDS..].as_ptr() as usize);
@@ -292,7 +292,7 @@ impl Locked {
     pub(super) fn remove_region(&self, region: &'static Span) {
         region.chunk().spans_of(region.range()).for_each(|span| span.region_home.set(0));
 
-        self.holdings().give_back(region);
+        self.holdings().give_back([region]);
     }
 
     /// Whether `span` is in one of this heap's regions.

@@ -58,9 +58,9 @@ impl Holdings {
         idle
     }
 
-    /// Returns an unused span to the page heap.
-    pub fn give_back(&self, span: &'static Span) {
-        page_heap::give(span, self.disown(span));
+    /// Returns unused spans to the page heap.
+    pub fn give_back(&self, spans: impl IntoIterator<Item = &'static Span>) {
+        page_heap::give(spans.into_iter().map(|span| (span, self.disown(span))));
     }
 
     /// Counts `bytes` of `span` that the caller has marked idle.

@@ -25,7 +25,7 @@ struct PageHeap {
     queues: [Queue; 4],
     /// Oldest first.
     dirty: List<DirtyChunks>,
-    /// A bit for each of the latest requests: whether it will fill its granules.
+    /// A bit for each of the latest spans: whether it will fill its granules.
     dense_history: u32,
 }
 
@@ -40,11 +40,22 @@ fn starts(chunk: &Chunk) -> [u32; 4] {
     [dirty, free, runs & dirty, runs]
 }
 
-/// Takes one granule if `wanted` is 1, or else from `REGION_GRANULES` to about `wanted`. Their idle
-/// pages pass to the caller. `dense` says that they will be filled, so that a huge page may pay.
-pub fn take(wanted: usize, dense: bool) -> Option<(&'static Chunk, Range<usize>)> {
+#[derive(Clone, Copy)]
+pub enum Wanted {
+    /// From one to this many granules in a row, each a span of its own.
+    Granules(usize),
+    /// One span, of `REGION_GRANULES` to about this many.
+    Region(usize),
+}
+
+/// Takes free granules, whose idle pages pass to the caller. `dense` says that they will be filled,
+/// so that a huge page may pay.
+pub fn take(wanted: Wanted, dense: bool) -> Option<(&'static Chunk, Range<usize>)> {
     let mut heap = PAGE_HEAP.lock_global();
-    let first_row = if wanted == 1 { 0 } else { 2 };
+    let (wanted, is_region, first_row) = match wanted {
+        Wanted::Granules(count) => (count, false, 0),
+        Wanted::Region(count) => (count, true, 2),
+    };
     let (chunk, first) = loop {
         let found = (first_row..first_row + 2).find_map(|row| {
             let chunk = heap.queues[row].lowest(|chunk| starts(chunk)[row] != 0)?;
@@ -59,7 +70,9 @@ pub fn take(wanted: usize, dense: bool) -> Option<(&'static Chunk, Range<usize>)
         }
     };
     // A chunk serves many requests, so the latest few decide, not the one that happens to be first.
-    heap.dense_history = heap.dense_history << 1 | u32::from(dense);
+    for _ in 0..if is_region { 1 } else { wanted } {
+        heap.dense_history = heap.dense_history << 1 | u32::from(dense);
+    }
     let will_fill = heap.dense_history.count_ones() >= 20 || (dense && wanted >= GRANULES / 4);
     if will_fill
         && chunk.free.get() == u32::MAX
@@ -77,34 +90,43 @@ pub fn take(wanted: usize, dense: bool) -> Option<(&'static Chunk, Range<usize>)
         LEDGER.prefault(claim);
         heap.offer(chunk, u32::MAX);
     }
-    let run = (chunk.free.get() >> first).trailing_ones() as usize;
-    // A remainder too short for a region goes with this one.
-    let count = if wanted > 1 && run < wanted + REGION_GRANULES { run } else { wanted };
+    let run = |granules: u32| (granules >> first).trailing_ones() as usize;
+    let count = match (run(chunk.free.get()), run(chunk.dirty.get())) {
+        // A remainder too short for a region goes with this one.
+        (free, _) if is_region && free < wanted + REGION_GRANULES => free,
+        _ if is_region => wanted,
+        // Clean granules must not be used while dirty ones may be had elsewhere.
+        (free, 0) => wanted.min(free),
+        (_, dirty) => wanted.min(dirty),
+    };
     heap.withdraw(chunk, bit_run(first, count) as u32);
     let start = chunk.start.get() + first * GRANULE;
     let range = start..start + count * GRANULE;
     LEDGER.hand_over(chunk.pages().idle_bytes(range.clone()));
     drop(heap);
     chunk.pages[first..first + count].iter().for_each(Word::forget_purges);
-    for span in chunk.spans_of(range.clone()) {
+    for own_start in range.clone().step_by(GRANULE) {
+        let span = chunk.span(granule_of(own_start));
         span.chunk.set(Some(chunk));
-        span.start.set(start);
+        span.start.set(if is_region { start } else { own_start });
     }
     Some((chunk, range))
 }
 
-/// Takes back the granules of `span`, with their `idle` bytes. None of its pages may be in use, and
-/// its share of the side table must be zero.
-pub fn give(span: &Span, idle: usize) {
-    let (chunk, range) = (span.chunk(), span.range());
-    let (first, count) = (granule_of(range.start), range.len() / GRANULE);
-    (first..first + count).for_each(|granule| chunk.span(granule).set_kind(Kind::None));
+/// Takes back the granules of `spans`, each with its idle bytes. None of their pages may be in use,
+/// and their shares of the side table must be zero.
+pub fn give(spans: impl Iterator<Item = (&'static Span, usize)>) {
     let mut heap = PAGE_HEAP.lock_global();
-    LEDGER.receive(idle);
-    chunk.stale_shares.update(|stale| stale | bit_run(first, count) as u32);
-    heap.offer(chunk, bit_run(first, count) as u32);
-    if chunk.is_all_free() {
-        heap.lower_break_if_unneeded();
+    for (span, idle) in spans {
+        let (chunk, range) = (span.chunk(), span.range());
+        let granules = bit_run(granule_of(range.start), range.len() / GRANULE) as u32;
+        chunk.spans_of(range).for_each(|span| span.set_kind(Kind::None));
+        LEDGER.receive(idle);
+        chunk.stale_shares.update(|stale| stale | granules);
+        heap.offer(chunk, granules);
+        if chunk.is_all_free() {
+            heap.lower_break_if_unneeded();
+        }
     }
 }
 

@@ -23,6 +23,7 @@ mod remote;
 mod settle;
 pub mod slab;
 mod sleeper;
+mod spares;
 mod survey;
 
 pub use cursor::{Cursors, NO_CURSORS, SizeClass};

@@ -8,6 +8,7 @@ use crate::collections::list::List;
 use crate::pages::chunk::{GRANULE, granule_of};
 use crate::pages::holdings::Holdings;
 
+use crate::pages::page_heap::Wanted;
 use crate::pages::span::{Kind, Span};
 use crate::pages::{lookup, metadata, page_heap, policy};
 use crate::sys::field::{Field, Link, Zeroed};
@@ -126,7 +127,7 @@ impl Nursery {
         if self.next == CELLS {
             let records = self.spare_records.or_else(metadata::allocate)?;
             self.spare_records = Some(records);
-            let (chunk, range) = page_heap::take(1, false)?;
+            let (chunk, range) = page_heap::take(Wanted::Granules(1), false)?;
             let span = chunk.span(granule_of(range.start));
             span.local.set(records.as_ptr() as usize);
             span.extent.set(0);

@@ -8,13 +8,13 @@ use super::{central, nursery};
 use crate::pages::chunk::{GRANULE, granule_of};
 use crate::pages::custody::Guarded;
 
+use crate::pages::policy;
 use crate::pages::residence::{Claim, UNIT, Word, bit_run, bytes_of};
-use crate::pages::{page_heap, policy};
 use crate::sys::os::{self, align_up};
 use crate::sys::report;
 use crate::tuning::{
-    CELLS_PER_CLASS, DENSE_SLABS, KIB, LATER_DENSE_SLABS, LEAST_OFFER_BYTES, LEAST_PASS_SLOTS,
-    OFFER_BYTES, OFFER_DIVISOR, PASS_DIVISOR, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
+    CELLS_PER_CLASS, DENSE_SLABS, KIB, LEAST_OFFER_BYTES, LEAST_PASS_SLOTS, OFFER_BYTES,
+    OFFER_DIVISOR, PASS_DIVISOR, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
 };
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -191,20 +191,6 @@ impl Locked {
         } else {
             class.slabs.update(|slabs| slabs.wrapping_add_signed(change.into()));
         }
-    }
-
-    fn empty_slab(&self, class: &Class) -> Option<Slab> {
-        if let Some(spare) = self.spares.first() {
-            self.spares.remove(spare);
-            self.spare_count.update(|count| count - 1);
-            return Some(Slab(spare));
-        }
-        let dense_from = if self.is_among_first.get() { DENSE_SLABS } else { LATER_DENSE_SLABS };
-        let (chunk, range) = page_heap::take(1, class.slabs.get() >= dense_from)?;
-        let span = chunk.span(granule_of(range.start));
-        span.extent.set(0);
-        self.holdings().adopt(span);
-        Some(Slab(span))
     }
 
     /// Readies the current slab for the cursor, with more if asked.

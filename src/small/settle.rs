@@ -13,8 +13,8 @@ use crate::pages::policy;
 use crate::pages::residence::{UNIT, bytes_of};
 use crate::sys::clock;
 use crate::tuning::{
-    CHURN_BYTES, DROP_CURSORS_AGAIN_BYTES, DROP_CURSORS_BYTES, PROMOTION_HEAT, SPARE_SLABS,
-    TICK_FREES, WINDOW_MILLISECONDS,
+    CHURN_BYTES, DROP_CURSORS_AGAIN_BYTES, DROP_CURSORS_BYTES, PROMOTION_HEAT, TICK_FREES,
+    WINDOW_MILLISECONDS,
 };
 
 /// Why a slab is being settled.
@@ -273,11 +273,8 @@ impl Locked {
         slab.clear();
         if slab.is_cell.get() {
             nursery::give(slab);
-        } else if self.spare_count.get() < SPARE_SLABS && !self.abandoned.get() {
-            self.spares.push_front(slab.0);
-            self.spare_count.update(|count| count + 1);
         } else {
-            self.holdings().give_back(slab.0);
+            self.put_aside(slab);
         }
     }
 
@@ -298,14 +295,6 @@ impl Locked {
             cells.for_each(|span| self.settle(Slab(span), Look::Thorough));
         }
         self.give_up_spares();
-    }
-
-    pub(super) fn give_up_spares(&self) {
-        for spare in self.spares.iter() {
-            self.spares.remove(spare);
-            self.holdings().give_back(spare);
-        }
-        self.spare_count.set(0);
     }
 }
 
