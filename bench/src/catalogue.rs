@@ -151,7 +151,9 @@ fn scaling() -> Vec<Workload> {
             built(&name, &format!("scaling.c {threads} {work}")).probe(Probe::Contention).once()
         })
     };
-    [rows("", "4000000"), rows("-large", "400000 large")].concat()
+    // What does not rise with the calls is the cost of starting and ending a thread.
+    let long = rows("-long", "100000000").map(Workload::ours_only);
+    [rows("", "4000000"), long, rows("-large", "400000 large")].concat()
 }
 
 fn diagnostics() -> Vec<Workload> {
