@@ -116,6 +116,8 @@ pub const PRESUMED_DENSE_BYTES: usize = 8 * MIB;
 pub const LARGE_HUGE_PAGES_FROM: usize = 4 * MIB;
 /// From this much in a shard's blocks, purges take whole huge pages first.
 pub const WHOLE_PURGES_FROM: usize = 16 * MIB;
+/// From this size, the first block of its size to be freed is released whatever the budget.
+pub const FIRST_FREE_MIN: usize = 512 * KIB;
 /// Fewer clean bytes than this in a huge page are not worth a system call to fault them in.
 pub const POPULATE_MIN: usize = 64 * KIB;
 /// Shards at most. A thread holds one for a small share of the time that filling a block takes.

@@ -38,7 +38,7 @@ int main(void)
 
     double_up_to(2 * MIB);
     CHECK(cost_of_sparse(MIB * 3 / 2) + cost_of_sparse(MIB * 3 / 2) > (long)MIB / 2, "nothing was faulted in early");
-    CHECK_AT_MOST(cost_of_sparse(4 * MIB), 2 * MIB, "after a sparse table");
+    CHECK_AT_MOST(cost_of_sparse(4 * MIB), MIB, "after a sparse table");
     CHECK_HEAP();
     return 0;
 }

@@ -3,8 +3,10 @@
 use super::extent::{Extent, State};
 use super::heap::LargeHeap;
 use super::{map, shard};
+use crate::options;
 use crate::pages::policy;
 use crate::sys::os;
+use crate::tuning::{FIRST_FREE_MIN, PURGE_STEP};
 
 /// Frees the block at `address` and returns its length, or `None` if it is not live.
 #[inline]
@@ -35,7 +37,11 @@ fn free_for_all(block: &'static Extent, address: usize) -> Option<()> {
     {
         return Some(());
     }
+    let has_grown = block.growing.get();
     heap.set_growing(block, false);
+    let is_first_of_size =
+        range.len() >= (heap.largest_freed + heap.largest_freed / 4).max(FIRST_FREE_MIN);
+    heap.largest_freed = heap.largest_freed.max(range.len());
     let is_alone = block.before.get().is_none()
         && block.after.get().is_none_or(|after| {
             after.state() == State::Free && after.idle.get() == 0 && after.after.get().is_none()
@@ -50,8 +56,12 @@ fn free_for_all(block: &'static Extent, address: usize) -> Option<()> {
             return Some(());
         }
     }
-    heap.give_back(block, range.len());
+    let merged = heap.give_back(block, range.len());
     heap.books().retire(range.len());
+    // Nothing shows yet that such a size will be needed again, and an outgrown table never is.
+    if is_first_of_size && !has_grown && !options::PURGE_OFF.get() {
+        heap.purge_extent(merged, range.len().max(PURGE_STEP));
+    }
     Some(())
 }
 
@@ -70,10 +80,11 @@ impl LargeHeap {
     }
 
     /// Frees an unlisted extent whose first bytes are `resident`. The caller tells the ledger.
-    pub fn give_back(&mut self, extent: &'static Extent, resident: usize) {
+    /// Returns the free range that it has become part of.
+    pub fn give_back(&mut self, extent: &'static Extent, resident: usize) -> &'static Extent {
         let pages = extent.start.get()..extent.start.get() + resident;
         map::retire(pages.clone());
         extent.set_idle(resident, pages);
-        self.merge(extent);
+        self.merge(extent)
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct LargeHeap {
     unused_count: usize,
     pub mapped: usize,
     pub index: u8,
+    /// The length of the largest block that has been freed.
+    pub largest_freed: usize,
     pub epoch: u32,
     /// For blocks that are not zeroed, and for those that are.
     pub evidence: [Evidence; 2],
@@ -62,6 +64,7 @@ impl LargeHeap {
             unused_count: 0,
             mapped: 0,
             index,
+            largest_freed: 0,
             epoch: 0,
             evidence: [Evidence::new(), Evidence::new()],
         }

@@ -148,7 +148,8 @@ impl LargeHeap {
             return None;
         }
         let evidence = &mut self.evidence[usize::from(zeroed)];
-        if clean >= block.len() - block.len() / 4 {
+        // What earlier blocks left behind would pass for data.
+        if zeroed || clean >= block.len() - block.len() / 4 {
             evidence.sample();
             evidence.witness = block.clone();
         }

@@ -69,7 +69,7 @@ impl Locked {
     }
 
     /// Purges from the end, since blocks are cut from the front, and in whole huge pages.
-    fn purge_extent(&mut self, extent: &'static Extent, wanted: usize) -> usize {
+    pub(super) fn purge_extent(&mut self, extent: &'static Extent, wanted: usize) -> usize {
         // A growing block counts on the range after it being whole.
         let may_split = !extent.is_reserved() && self.reserve_records().is_some();
         let huge_part = self.huge_part(extent).filter(|_| may_split);

@@ -31,6 +31,18 @@ fn a_block_that_shrinks_much_moves_to_a_tighter_hole() {
 }
 
 #[test]
+fn only_the_first_block_of_its_size_is_released_at_once() {
+    assert!(passes(|| {
+        let _neighbour = one(128 * KIB);
+        let idle_after_free = |size| {
+            free(one(size));
+            heap::statistics().idle_bytes / KIB
+        };
+        assert_eq!([512, 512, 600, 800].map(|size| idle_after_free(size * KIB)), [0, 512, 600, 0]);
+    }));
+}
+
+#[test]
 fn a_purge_spares_the_most_resident_range() {
     assert!(passes(|| {
         let [older, _, last] = row([MIB, 128 * KIB, 512 * KIB]);
