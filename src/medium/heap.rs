@@ -35,6 +35,8 @@ pub struct MediumHeap {
 
     /// Bytes merged since the last block was cut.
     pub(super) merged: Field<usize>,
+    /// Bytes of regions given up and not replaced. A loop gets them back in few, large regions.
+    shed: Field<usize>,
     pub(super) member: Member,
     pub(super) inbox: Inbox,
     pub(super) gaps: Bins<Gaps, 6, 3>,
@@ -124,6 +126,7 @@ impl MediumHeap {
             unsafe { chunk.release_side_table(gap.start + 2 * STRIDE..gap.end) };
         }
 
+        heap.shed.set(0);
         heap.holdings().ledger.drop_slack();
     }
 
@@ -265,8 +268,10 @@ impl Locked {
             return None;
         }
         let bytes = (held / REGION_DIVISOR).max((REGION_BLOCKS * size).min(held / 2));
+        let bytes = bytes.max(self.shed.get().min(2 * held));
         let wanted = (bytes / GRANULE).clamp(REGION_GRANULES, GRANULES);
         let (chunk, range) = page_heap::take(Wanted::Region(wanted), held >= DENSE_REGION_BYTES)?;
+        self.shed.update(|shed| shed.saturating_sub(range.len()));
         let first = granule_of(range.start);
         for span in chunk.spans_of(range.clone()) {
             span.local.set(chunk.primary[first * SIDE_WORDS..].as_ptr() as usize);
@@ -292,6 +297,7 @@ impl Locked {
     pub(super) fn remove_region(&self, region: &'static Span) {
         region.chunk().spans_of(region.range()).for_each(|span| span.region_home.set(0));
 
+        self.shed.update(|shed| shed + region.range().len());
         self.holdings().give_back([region]);
     }
 

@@ -154,7 +154,8 @@ impl MediumHeap {
         cache.run.follow(block);
         cache.tick();
         cache.was_short.set(true);
-        cache.streak.update(|streak| streak + block.size());
+        // The first run may be mostly space that was never allocated.
+        cache.streak.update(|streak| streak + if streak == 0 { size } else { block.size() });
         let is_draining = cache.streak.get() > DRAINING_BYTES;
         if is_draining {
             cache.set_room(0);
