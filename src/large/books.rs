@@ -59,7 +59,9 @@ impl Books {
         for (live, change) in self.live.iter().zip([blocks, bytes]) {
             live.update(|live| live.saturating_add_signed(change));
         }
-        if bytes > 0 && !shard::are_several() {
+        let is_record =
+            |(live, most): (&Field<usize>, &AtomicUsize)| live.get() > most.load(Relaxed);
+        if self.live.iter().zip(&MOST).any(is_record) {
             high_water();
         }
     }
@@ -94,6 +96,7 @@ impl Books {
     }
 
     /// Tells the ledger of the drift, so that the policy sees a loop go round.
+    #[inline(never)]
     pub fn catch_up(&self) {
         let drift = self.drift.get() as isize;
         self.drift.set(0);
@@ -109,6 +112,7 @@ impl Books {
 }
 
 /// Raises the high-water marks to what is live now, and returns them.
+#[inline(never)]
 pub(super) fn high_water() -> [usize; 2] {
     core::array::from_fn(|index| {
         let live = shard::all().map(|shard| shard.books.live[index].get()).sum();

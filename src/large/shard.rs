@@ -51,7 +51,12 @@ fn later(index: usize) -> Option<&'static Shard> {
 }
 
 pub(super) fn all() -> impl Iterator<Item = &'static Shard> {
-    (0..).map_while(|index| if index == 0 { Some(&FIRST) } else { later(index) })
+    // Inlined, this would have every loop over the shards unrolled.
+    #[inline(never)]
+    fn nth(index: usize) -> Option<&'static Shard> {
+        if index == 0 { Some(&FIRST) } else { later(index) }
+    }
+    (0..).map_while(nth)
 }
 
 #[inline]

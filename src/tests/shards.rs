@@ -42,7 +42,8 @@ fn resident_pages_serve_another_shard() {
         options::PURGE_OFF.set(true);
         let first = one(3 * MIB);
         free(first.clone());
-        heap::thread::move_to_shard(1);
+        // The last one that there is room for.
+        heap::thread::move_to_shard(u8::MAX);
         assert_eq!(one(2 * MIB), first);
         heap::verify().unwrap();
     }));
