@@ -36,6 +36,8 @@ pub const OFFER_DIVISOR: usize = 256;
 /// The cursor goes round its slab again for this many free slots, and this share of them.
 pub const LEAST_PASS_SLOTS: usize = 16;
 pub const PASS_DIVISOR: usize = 32;
+/// Slots fetched ahead when the cursor reaches a word, which is about what a core can have under way.
+pub const PREFETCHED_SLOTS: usize = 32;
 /// Empty slabs that a heap keeps, so that a wavering size does not take the page heap's lock. They
 /// come and go about this many at a time.
 pub const SPARE_SLABS: usize = 4;

@@ -11,10 +11,10 @@ use crate::pages::custody::Guarded;
 use crate::pages::policy;
 use crate::pages::residence::{Claim, UNIT, Word, bit_run, bytes_of};
 use crate::sys::os::{self, align_up};
-use crate::sys::report;
+use crate::sys::{prefetch, report};
 use crate::tuning::{
     CELLS_PER_CLASS, DENSE_SLABS, KIB, LEAST_OFFER_BYTES, LEAST_PASS_SLOTS, OFFER_BYTES,
-    OFFER_DIVISOR, PASS_DIVISOR, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
+    OFFER_DIVISOR, PASS_DIVISOR, PREFETCHED_SLOTS, PROMOTION_HEAT, SPLIT_WASTE_KIB, TICK_FREES,
 };
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -67,7 +67,11 @@ impl SmallHeap {
         self.cursors.forget_latest();
         cursor.slab.set(Some(slab));
         cursor.word.set(slab.word(index).local);
-        cursor.base.set(slab.start.get() + index * 64 * class.size());
+        let base = slab.start.get() + index * 64 * class.size();
+        cursor.base.set(base);
+        if slab.has_remote_frees() {
+            prefetch_scattered(slab.word(index).local.load(Relaxed), base, class.size());
+        }
     }
 
     /// Finds free slots for requests of class `wanted` and takes one. `None` if there is no memory.
@@ -78,6 +82,22 @@ impl SmallHeap {
         self.cursors.renew_view();
         self.point(class, slab, 0);
         self.cursors.take(class)
+    }
+}
+
+/// Slots that other threads have freed are in other cores' caches. The processor fetches a run of
+/// them ahead by itself, but not scattered ones.
+#[inline(always)]
+fn prefetch_scattered(mut slots: u64, base: usize, size: usize) {
+    let is_one_run = slots.wrapping_add(slots & slots.wrapping_neg()) & slots == 0;
+    for _ in 0..PREFETCHED_SLOTS {
+        if is_one_run || slots == 0 {
+            return;
+        }
+        let start = base + slots.trailing_zeros() as usize * size;
+        prefetch::for_writing(start);
+        prefetch::for_writing(start + size - 1);
+        slots &= slots - 1;
     }
 }
 
@@ -98,6 +118,12 @@ impl Slab {
     fn is_worth_another_pass(self, free: usize) -> bool {
         let slots = self.slot_count();
         free > (slots / 8).min(LEAST_PASS_SLOTS).max(slots / PASS_DIVISOR)
+    }
+
+    /// Whether it could get more slots without a fault.
+    fn has_resident_tail(self) -> bool {
+        let next_page = (self.extent.get() as usize).div_ceil(UNIT);
+        !self.is_cell.get() && self.page_word().idle() >> next_page & 1 != 0
     }
 
     /// Moves remote frees to the local bitmap, and returns how many slots are free.
@@ -129,10 +155,14 @@ impl Locked {
         }
         let current =
             class.current.get().map(Slab).map(|slab| (slab, slab.awaited().read(), slab.merge()));
-        if let Some((slab, _, free)) = current
-            && slab.is_worth_another_pass(free)
-        {
-            return self.activate(slab, false);
+        if let Some((slab, _, free)) = current {
+            if slab.is_worth_another_pass(free) {
+                return self.activate(slab, false);
+            }
+            // Left now, the rest of it would stay idle for as long as other slabs have holes.
+            if class.slabs.get() > DENSE_SLABS && slab.has_resident_tail() {
+                return self.activate(slab, true);
+            }
         }
         let listed = class.open.first().or(class.sealed.first());
         let partly_free = (listed.map(|span| self.unlist(Slab(span))))
@@ -248,7 +278,7 @@ impl Locked {
         let growth = if slabs > DENSE_SLABS + 1 {
             let share = OFFER_BYTES / (self.active.get() | 1).count_ones() as usize;
             share.max(LEAST_OFFER_BYTES) + slabs as usize * GRANULE / OFFER_DIVISOR
-        } else if slab.page_word().idle() >> (extent / UNIT) & 1 != 0 {
+        } else if slab.has_resident_tail() {
             extent
         } else {
             extent / 4

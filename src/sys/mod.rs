@@ -11,6 +11,7 @@ pub mod field;
 pub(crate) mod latch;
 pub mod lock;
 pub mod os;
+pub mod prefetch;
 pub mod report;
 pub mod syscall;
 pub mod tls;
