@@ -65,7 +65,7 @@ static CREDIT_END: Field<usize> = Field::zero();
 static CREDIT_FLOOR: Field<usize> = Field::zero();
 
 /// What every slow path reads, on a line of its own that is seldom written.
-#[repr(align(128))]
+#[repr(align(64))]
 struct Signals {
     over_budget: Field<bool>,
     has_allowance: Field<bool>,

@@ -14,7 +14,7 @@ const SPINS: u32 = 200;
 const LONGEST_SLEEP_MILLISECONDS: u32 = 64;
 
 /// What every lock looks at first, on a line that only `fork` writes.
-#[repr(align(128))]
+#[repr(align(64))]
 pub struct Forks {
     /// Forks in progress. A child inherits the count, and clears it once it has recovered.
     pub pending: AtomicU32,
