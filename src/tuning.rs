@@ -64,7 +64,7 @@ pub const CACHE_DEPTH: usize = 32;
 pub const CACHE_REACH: u32 = 2;
 /// What may wait in the cache of a thread that keeps reusing blocks: twice the share below, within
 /// these bounds. The room is earned by reuse, and lost once the thread only frees.
-pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 512 * KIB..=2 * MIB;
+pub const CACHE_BYTES: core::ops::RangeInclusive<usize> = 320 * KIB..=2 * MIB;
 /// A miss that finds more in the cache than this share of the heap's regions, within these bounds,
 /// merges as much as it takes, on average. So this is about what the cache adds to the heap's peak.
 pub const UNUSED_CACHE_DIVISOR: usize = 16;
