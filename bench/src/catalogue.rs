@@ -65,15 +65,18 @@ fn application() -> Vec<Workload> {
         built("application/lru-cache", "lru-cache.cpp 64 300000"),
         built("application/sorted-runs", "sorted-runs.cpp 50000 16"),
         built("application/requests", "requests.cpp 8 5000"),
+        built("application/text-index", "text-index.cpp 4000 8"),
+        built("application/broker", "broker.cpp 200000 4000"),
+        built("application/connections", "connections.c 10000 1500000"),
     ]
 }
 
 /// Written after the tuning, to show whether it was too narrow. Replace any that gets tuned to.
 fn untuned() -> Vec<Workload> {
     vec![
-        built("untuned/text-index", "text-index.cpp 4000 8"),
-        built("untuned/broker", "broker.cpp 200000 4000"),
-        built("untuned/connections", "connections.c 10000 1500000"),
+        built("untuned/buffer-pool", "buffer-pool.c 4096 40000"),
+        built("untuned/graph", "graph.cpp 150000 5"),
+        built("untuned/documents", "documents.cpp 128 2400"),
     ]
 }
 
