@@ -188,13 +188,17 @@ pub const WARM_HEAPS: usize = 8;
 /// many, if that heap holds this many times what its own does.
 pub const SUCCESSION_VOTES: u8 = 8;
 pub const SUCCESSION_FACTOR: usize = 3;
+/// Heaps that may be made beyond the most threads at once, because others are reserved.
+pub const EXTRA_HEAPS: usize = 8;
 /// Less than this stays in a core's cache however it is spread, so it is not kept apart for a successor.
 pub const LEAST_INHERITANCE: usize = 64 * KIB;
 /// Nor is a heap whose blocks fill less than this percentage of its pages, as its holes cost too much.
-pub const INHERITANCE_DENSITY: usize = 40;
+pub const INHERITANCE_DENSITY: usize = 50;
 /// The same two where nothing shows yet that a successor will come.
 pub const LEAST_UNPROVEN_INHERITANCE: usize = 256 * KIB;
 pub const UNPROVEN_INHERITANCE_DENSITY: usize = 75;
+/// This share must be small blocks, since larger ones hardly share pages in any case.
+pub const INHERITED_SMALL_DIVISOR: usize = 4;
 /// Heaps that one call visits in a sweep, which bounds its pause.
 pub const SWEPT_PER_CALL: usize = 8;
 /// Frees after which a thread that never allocates gets a heap to batch them in.

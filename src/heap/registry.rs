@@ -13,7 +13,7 @@ use crate::small::{Outbox, Slab, SmallHeap};
 
 use crate::sys::field::{Field, Link};
 use crate::sys::lock::{Guard, Lock};
-use crate::tuning::{EAGER_HEAPS, WARM_HEAPS};
+use crate::tuning::{EAGER_HEAPS, EXTRA_HEAPS, WARM_HEAPS};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A thread's slabs, regions and caches. It starts with the cursors, for the fast paths' sake.
@@ -122,6 +122,9 @@ struct Registry {
     abandoned_count: usize,
     /// Others without a thread, which were reserved for a successor, oldest first.
     reserved: List<Heap>,
+    reserved_count: usize,
+    /// The most heaps that have had a thread at once.
+    most_attached: usize,
     /// Heaps with a thread, by its identity.
     attached: [List<Heap>; BUCKETS],
 }
@@ -130,6 +133,8 @@ static REGISTRY: Lock<Registry> = Lock::new(Registry {
     abandoned: List::new(),
     abandoned_count: 0,
     reserved: List::new(),
+    reserved_count: 0,
+    most_attached: 0,
     attached: [const { List::new() }; BUCKETS],
 });
 
@@ -162,6 +167,7 @@ impl Registry {
         heap.awaits_successor.set(heap.is_reserved());
         if heap.awaits_successor.get() {
             self.reserved.push_back(heap);
+            self.reserved_count += 1;
         } else {
             self.abandoned.push_front(heap);
             self.abandoned_count += 1;
@@ -172,6 +178,7 @@ impl Registry {
     fn unpark(&mut self, heap: &'static Heap) {
         if heap.awaits_successor.get() {
             self.reserved.remove(heap);
+            self.reserved_count -= 1;
         } else {
             self.abandoned.remove(heap);
             self.abandoned_count -= 1;
@@ -180,7 +187,7 @@ impl Registry {
 
     fn rebuild(&mut self, survivor: usize) {
         self.attached.iter().chain([&self.abandoned, &self.reserved]).for_each(List::forget);
-        self.abandoned_count = 0;
+        (self.abandoned_count, self.reserved_count) = (0, 0);
         for heap in HEAPS.iter() {
             let thread = heap.thread.get();
             if thread == survivor {
@@ -197,22 +204,24 @@ impl Registry {
     }
 
     fn unpark_or_create(&mut self) -> Option<&'static Heap> {
-        let unclaimed = self.reserved.first().filter(|heap| !heap.is_reserved());
-        if let Some(heap) = unclaimed.or(self.abandoned.first()) {
+        let count = policy::HEAP_COUNT.get();
+        self.most_attached =
+            self.most_attached.max(count + 1 - self.abandoned_count - self.reserved_count);
+        let unclaimed = self.reserved.iter().take(EXTRA_HEAPS).find(|heap| !heap.is_reserved());
+        // Each heap has holes of its own, so reservations may add only a few.
+        let overdue = self.reserved.first().filter(|_| count >= self.most_attached + EXTRA_HEAPS);
+        if let Some(heap) = unclaimed.or(self.abandoned.first()).or(overdue) {
             self.unpark(heap);
             return Some(heap);
         }
         let address = metadata::allocate_bytes(size_of::<Heap>(), align_of::<Heap>())? as *mut Heap;
         // SAFETY: the bytes are fresh metadata, and zero is valid for all but the small heap.
         let heap = unsafe {
-            SmallHeap::initialise(
-                &raw mut (*address).small,
-                policy::HEAP_COUNT.get() < EAGER_HEAPS,
-            );
+            SmallHeap::initialise(&raw mut (*address).small, count < EAGER_HEAPS);
             &*address
         };
-        heap.index.set(policy::HEAP_COUNT.get());
-        policy::HEAP_COUNT.update(|count| count + 1);
+        heap.index.set(count);
+        policy::HEAP_COUNT.set(count + 1);
         if heap.index.get() != 0 {
             policy::start_sweeping();
         }

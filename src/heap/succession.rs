@@ -11,8 +11,8 @@ use crate::options;
 use crate::sys::clock;
 use crate::sys::field::{Field, Link};
 use crate::tuning::{
-    INHERITANCE_DENSITY, LEAST_INHERITANCE, LEAST_UNPROVEN_INHERITANCE, SUCCESSION_FACTOR,
-    SUCCESSION_VOTES, UNPROVEN_INHERITANCE_DENSITY, WINDOW_MILLISECONDS,
+    INHERITANCE_DENSITY, INHERITED_SMALL_DIVISOR, LEAST_INHERITANCE, LEAST_UNPROVEN_INHERITANCE,
+    SUCCESSION_FACTOR, SUCCESSION_VOTES, UNPROVEN_INHERITANCE_DENSITY, WINDOW_MILLISECONDS,
 };
 
 /// A majority vote among the heaps that one thread frees into. Zero bytes are no vote.
@@ -65,13 +65,16 @@ pub(super) fn reserve_if_expected(heap: &'static Heap) {
     } else {
         (LEAST_UNPROVEN_INHERITANCE, UNPROVEN_INHERITANCE_DENSITY)
     };
-    let is_dense = || heap.occupancy().reaches(bytes, density);
+    let is_worthwhile = || {
+        let (whole, small) = (heap.occupancy(), heap.small.custody.holdings.ledger.occupancy());
+        whole.reaches(bytes, density) && small.live >= whole.live / INHERITED_SMALL_DIVISOR
+    };
     // Under a limit, every hole must serve whoever needs it.
-    if options::LIMIT.get() != 0 || !is_dense() {
+    if options::LIMIT.get() != 0 || !is_worthwhile() {
         return;
     }
     heap.small.recount();
-    if is_dense() {
+    if is_worthwhile() {
         heap.reserve_until(clock::now() + WINDOW_MILLISECONDS);
     }
 }

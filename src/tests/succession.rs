@@ -3,7 +3,8 @@
 use super::{Thread, passes};
 use crate::heap;
 use crate::sys::fake;
-use crate::tuning::{MIB, WINDOW_MILLISECONDS};
+use crate::tuning::{EXTRA_HEAPS, MIB, WINDOW_MILLISECONDS};
+use std::collections::BTreeSet;
 
 fn own_heap() -> usize {
     heap::thread::small_heap().unwrap().identity()
@@ -26,14 +27,18 @@ fn bequeath(size: usize, stride: usize) -> (usize, Vec<usize>) {
     })
 }
 
-/// The heaps that a new thread has before and after it frees `blocks`.
-fn heaps_around_freeing(blocks: Vec<usize>) -> [usize; 2] {
-    Thread::new().run(move || {
+/// The heap that a new thread starts with.
+fn first_heap() -> usize {
+    heap_after_freeing(&Thread::new(), vec![])
+}
+
+fn heap_after_freeing(thread: &Thread, blocks: Vec<usize>) -> usize {
+    thread.run(move || {
         let own = heap::allocate(16) as usize;
-        let (before, index) = (own_heap(), heap::thread_index());
+        let index = heap::thread_index();
         free_all(blocks.into_iter().chain([own]));
         assert_eq!(heap::thread_index(), index);
-        [before, own_heap()]
+        own_heap()
     })
 }
 
@@ -41,13 +46,11 @@ fn heaps_around_freeing(blocks: Vec<usize>) -> [usize; 2] {
 fn a_thread_moves_to_the_heap_whose_blocks_it_frees() {
     for size in [200, 3000] {
         assert!(passes(move || {
-            let (first, second) = (bequeath(size, 1), bequeath(size, 1));
-            assert_ne!(first.0, second.0);
-            for (home, mut blocks) in [first, second] {
-                let [before, after] = heaps_around_freeing(blocks.split_off(blocks.len() - 100));
-                assert!(before != home && after == home);
-                assert_eq!(heap::verify(), Ok(()));
-            }
+            let successor = Thread::new();
+            let before = heap_after_freeing(&successor, vec![]);
+            let (home, blocks) = bequeath(size, 1);
+            assert!(before != home && heap_after_freeing(&successor, blocks[..100].into()) == home);
+            assert_eq!(heap::verify(), Ok(()));
         }));
     }
 }
@@ -56,8 +59,15 @@ fn a_thread_moves_to_the_heap_whose_blocks_it_frees() {
 fn a_thread_stays_away_from_a_heap_that_has_one() {
     assert!(passes(|| {
         let blocks = (0..10_000).map(|_| heap::allocate(200) as usize).step_by(50).collect();
-        let [before, after] = heaps_around_freeing(blocks);
-        assert!(before == after && after != own_heap());
+        assert_ne!(heap_after_freeing(&Thread::new(), blocks), own_heap());
+    }));
+}
+
+#[test]
+fn reservations_add_only_a_few_heaps() {
+    assert!(passes(|| {
+        let homes: BTreeSet<_> = (0..3 * EXTRA_HEAPS).map(|_| bequeath(200, 1).0).collect();
+        assert_eq!(homes.len(), 1 + EXTRA_HEAPS);
     }));
 }
 
@@ -67,17 +77,19 @@ fn a_reservation_ends_with_time_or_a_trim() {
     for end in endings {
         assert!(passes(move || {
             let (home, _blocks) = bequeath(200, 1);
-            assert_ne!(heaps_around_freeing(vec![])[0], home);
+            assert_ne!(first_heap(), home);
             end();
-            assert_eq!(heaps_around_freeing(vec![])[0], home);
+            assert_eq!(first_heap(), home);
         }));
     }
 }
 
 #[test]
-fn a_sparse_heap_goes_to_the_next_thread() {
-    assert!(passes(|| {
-        let (home, _blocks) = bequeath(200, 2);
-        assert_eq!(heaps_around_freeing(vec![])[0], home);
-    }));
+fn a_sparse_heap_or_one_of_bigger_blocks_goes_to_the_next_thread() {
+    for (size, stride) in [(200, 2), (3000, 1)] {
+        assert!(passes(move || {
+            let (home, _blocks) = bequeath(size, stride);
+            assert_eq!(first_heap(), home);
+        }));
+    }
 }
