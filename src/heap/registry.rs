@@ -13,8 +13,10 @@ use crate::small::{Outbox, Slab, SmallHeap};
 
 use crate::sys::field::{Field, Link};
 use crate::sys::lock::{Guard, Lock};
+use crate::sys::tls;
 use crate::tuning::{EAGER_HEAPS, EXTRA_HEAPS, WARM_HEAPS};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicUsize, compiler_fence};
 
 /// A thread's slabs, regions and caches. It starts with the cursors, for the fast paths' sake.
 #[repr(C)]
@@ -113,6 +115,9 @@ impl Heap {
         })
     }
 }
+
+/// Beyond the end of any table that goes by a thread's index.
+const NO_INDEX: usize = usize::MAX;
 
 const BUCKETS: usize = 32;
 
@@ -256,10 +261,14 @@ pub(super) fn attach_instead(own: &'static Heap, heap: &'static Heap) -> bool {
         return false;
     }
     registry.unpark(heap);
-    let index = heap.index.get();
-    heap.index.set(own.index.get());
-    own.index.set(index);
-    hand_over(registry, heap, own.thread.get());
+    // A fork may come after any of these stores, and must not find two heaps with one index.
+    let (kept, left) = (own.index.get(), heap.index.get());
+    for (holder, index) in [(own, NO_INDEX), (heap, kept), (own, left)] {
+        holder.index.set(index);
+        compiler_fence(SeqCst);
+    }
+    // A frozen heap no longer names its thread.
+    hand_over(registry, heap, tls::thread_identity());
     heap.election.has_winner.set(true);
     own.election.restart();
     true

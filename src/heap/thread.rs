@@ -106,7 +106,8 @@ pub fn move_to_shard(index: u8) {
     with_heap(|heap| Some(&heap.tenant)).inspect(|tenant| tenant.seat.move_to(index));
 }
 
-/// A small number that no other living thread has, once this one has a heap.
+/// A small number that no other living thread has, once this one has a heap. After a fork it may
+/// instead be too large for any table.
 #[inline]
 pub fn thread_index() -> Option<usize> {
     heap().map(|heap| heap.index.get())

@@ -1,10 +1,13 @@
 //! Which heap a thread ends up with, when earlier threads have left blocks behind.
 
-use super::{Thread, passes};
+use super::{Thread, in_child, passes};
 use crate::heap;
+use crate::pages::custody::Guarded;
 use crate::sys::fake;
 use crate::tuning::{EXTRA_HEAPS, MIB, WINDOW_MILLISECONDS};
 use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::mpsc::channel;
 
 fn own_heap() -> usize {
     heap::thread::small_heap().unwrap().identity()
@@ -92,4 +95,37 @@ fn a_sparse_heap_or_one_of_bigger_blocks_goes_to_the_next_thread() {
             assert_eq!(first_heap(), home);
         }));
     }
+}
+
+/// A child handler that was registered before ours runs while the thread still has its frozen heap.
+#[test]
+fn a_thread_that_moves_out_of_a_frozen_heap_keeps_the_new_one_to_itself() {
+    static BLOCKS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    extern "C" fn free_in_child() {
+        free_all(BLOCKS.lock().unwrap().drain(..));
+    }
+    extern "C" fn register() {
+        // SAFETY: the handler stays loaded.
+        unsafe { libc::pthread_atfork(None, None, Some(free_in_child)) };
+    }
+    #[used]
+    #[unsafe(link_section = ".init_array.00101")]
+    static BEFORE_OURS: extern "C" fn() = register;
+    assert!(passes(|| {
+        heap::allocate(16);
+        let (home, blocks) = bequeath(3000, 1);
+        BLOCKS.lock().unwrap().extend(&blocks[..100]);
+        let (own, holder) = (heap::thread::small_heap().unwrap(), Thread::new());
+        let (resume, resumed) = channel::<()>();
+        let (locked, is_locked) = channel();
+        holder.start(move || {
+            let _heap = own.lock();
+            locked.send(()).unwrap();
+            resumed.recv()
+        });
+        is_locked.recv().unwrap();
+        let outcome = in_child(|| u8::from(own_heap() == home && first_heap() != home));
+        drop(resume);
+        assert_eq!(outcome, Some(1));
+    }));
 }
