@@ -74,6 +74,8 @@ pub const BINS_COMPARED: usize = 4;
 
 /// A thread that frees this much more than its cache takes, and allocates nothing, only frees.
 pub const DRAINING_BYTES: usize = 256 * KIB;
+/// Other threads wait for twice as much each time that they find it running, up to this many times.
+pub const MOST_REBUFFS: u8 = 3;
 /// What other threads may hand back to a heap unmerged.
 pub const INBOX_BYTES: usize = 256 * KIB;
 pub const INBOX_BLOCKS: usize = 128;

@@ -35,6 +35,8 @@ pub struct MediumHeap {
 
     /// Bytes merged since the last block was cut.
     pub(super) merged: Field<usize>,
+    /// Attempts in a row to take the cache that found its thread running.
+    pub(super) rebuffs: Field<u8>,
     /// Bytes of regions given up and not replaced. A loop gets them back in few, large regions.
     shed: Field<usize>,
     pub(super) member: Member,

@@ -14,7 +14,8 @@ use crate::pages::span::Span;
 use crate::sys::counters::{self, Event};
 use crate::tuning::{
     CACHE_BYTES, DRAINING_BYTES, FOREIGN_BATCH_BYTES, INBOX_BYTES, MISSES_BEFORE_CACHE,
-    MISSES_BEFORE_RUN, QUANTUM, RUN_BYTES, SMALL_MAX, UNUSED_CACHE_BYTES, UNUSED_CACHE_DIVISOR,
+    MISSES_BEFORE_RUN, MOST_REBUFFS, QUANTUM, RUN_BYTES, SMALL_MAX, UNUSED_CACHE_BYTES,
+    UNUSED_CACHE_DIVISOR,
 };
 
 /// Passes cached blocks to their heaps, and keeps each lock until it needs another.
@@ -214,10 +215,10 @@ impl MediumHeap {
 }
 
 impl Locked {
-    /// A heap that only gets blocks back may have a thread that sleeps.
+    /// A heap that only gets blocks back may have a thread that sleeps. Finding out takes system calls.
     #[inline(always)]
     pub(super) fn take_cache_if_draining(&self) {
-        if self.merged.get() > DRAINING_BYTES {
+        if self.merged.get() > DRAINING_BYTES << self.rebuffs.get() {
             self.merged.set(0);
             self.take_cache();
         }
@@ -226,8 +227,13 @@ impl Locked {
     /// Merges the blocks in the cache, if its thread is stopped.
     #[cold]
     pub(super) fn take_cache(&self) {
-        let borrow = || self.cache.latch.borrow(&self.custody.thread);
-        let Some(_loan) = self.has_cached_blocks().then(borrow).flatten() else { return };
+        if !self.has_cached_blocks() {
+            return;
+        }
+        let Some(_loan) = self.cache.latch.borrow(&self.custody.thread) else {
+            return self.rebuffs.update(|count| (count + 1).min(MOST_REBUFFS));
+        };
+        self.rebuffs.set(0);
         self.cache.drain(|block| {
             let other =
                 (!self.holds(block.span())).then(|| MediumHeap::home_of(block.span()).try_lock());
