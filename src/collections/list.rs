@@ -69,6 +69,8 @@ impl<C: Chain> List<C> {
         let Some(first) = self.first() else { return self.push_front(node) };
         let last = C::links(first).previous.get();
         C::links(node).previous.set(last);
+        // The node may come from a list that was forgotten.
+        C::links(node).next.set(None);
         C::links(first).previous.set(Some(node));
         if let Some(last) = last {
             C::links(last).next.set(Some(node));

@@ -129,3 +129,19 @@ fn a_thread_that_moves_out_of_a_frozen_heap_keeps_the_new_one_to_itself() {
         assert_eq!(outcome, Some(1));
     }));
 }
+
+#[test]
+fn a_child_gives_each_reserved_heap_to_one_thread() {
+    assert!(passes(|| {
+        let homes = [(); 3].map(|()| bequeath(200, 1).0);
+        let case = || {
+            assert!(!homes.contains(&first_heap()));
+            fake::pass_time(WINDOW_MILLISECONDS);
+            let threads = [(); 6].map(|()| Thread::new());
+            let heaps: BTreeSet<_> =
+                threads.iter().map(|thread| heap_after_freeing(thread, vec![])).collect();
+            u8::from(heaps.len() == threads.len() && heaps.is_superset(&homes.into()))
+        };
+        assert_eq!(in_child(case), Some(1));
+    }));
+}
