@@ -59,6 +59,7 @@ cases! {
         with combinations(&[&["256"], &["512", "20000", "1048576", "0"], HUGE_PAGES]);
     a_stopped_loop_lets_go_on_a_trim: "memory/stopped-loop-lets-go.c", needs Native,
         with combinations(&[ONE_OF_EACH_RANGE, &["0"]]);
+    short_threads_fill_their_slabs: "memory/short-threads-fill-their-slabs.c";
     successors_do_not_refault: "memory/successors-do-not-refault.c", needs Native,
         with ["1025 2048", "1025 16384"];
     trim_reaches_cached_blocks: "memory/trim-reaches-cached-blocks.c", needs Native;

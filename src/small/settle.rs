@@ -245,7 +245,8 @@ impl Locked {
                     self.seal(slab);
                 }
                 let is_outgrown = slab.is_cell.get() && class.is_promoted();
-                if slab.state() == State::Full && found.live < slab.slot_count() && !is_outgrown {
+                // One that has no free slot may still be extended, by this thread or the next.
+                if slab.state() == State::Full && found.live < slab.capacity() && !is_outgrown {
                     self.list(slab);
                 }
             }
