@@ -113,15 +113,16 @@ pub const EXTRA_MAPPINGS: usize = 4096;
 /// Free ranges compared in search of the one with the most resident pages.
 pub const RANGES_COMPARED: usize = 16;
 /// Free ranges compared in search of the one whose pages will be missed least.
-pub const RANGES_RANKED: usize = 64;
+pub const RANGES_RANKED: usize = 16;
 /// A block this large gets huge pages past its first 2 MiB with no evidence that it will be filled.
 pub const PRESUMED_DENSE_BYTES: usize = 8 * MIB;
 /// With less than this in a shard's blocks, the rest of a huge page is unlikely to serve another.
 pub const LARGE_HUGE_PAGES_FROM: usize = 4 * MIB;
 /// From this much in a shard's blocks, purges take whole huge pages first.
 pub const WHOLE_PURGES_FROM: usize = 16 * MIB;
-/// From this size, the first block of its size to be freed is released whatever the budget.
-pub const FIRST_FREE_MIN: usize = 512 * KIB;
+/// Among these sizes, the first block of its size to be freed is released whatever the budget. The
+/// pages of a larger one serve the blocks that follow.
+pub const FIRST_FREE_BYTES: core::ops::RangeInclusive<usize> = 512 * KIB..=16 * MIB;
 /// Fewer clean bytes than this in a huge page are not worth a system call to fault them in.
 pub const POPULATE_MIN: usize = 64 * KIB;
 /// Shards at most. A thread holds one for a small share of the time that filling a block takes.

@@ -6,7 +6,7 @@ use super::{map, shard};
 use crate::options;
 use crate::pages::policy;
 use crate::sys::os;
-use crate::tuning::{FIRST_FREE_MIN, PURGE_STEP};
+use crate::tuning::{FIRST_FREE_BYTES, PURGE_STEP};
 
 /// Frees the block at `address` and returns its length, or `None` if it is not live.
 #[inline]
@@ -39,8 +39,8 @@ fn free_for_all(block: &'static Extent, address: usize) -> Option<()> {
     }
     let has_grown = block.growing.get();
     heap.set_growing(block, false);
-    let is_first_of_size =
-        range.len() >= (heap.largest_freed + heap.largest_freed / 4).max(FIRST_FREE_MIN);
+    let is_first_of_size = FIRST_FREE_BYTES.contains(&range.len())
+        && range.len() >= heap.largest_freed + heap.largest_freed / 4;
     heap.largest_freed = heap.largest_freed.max(range.len());
     let is_alone = block.before.get().is_none()
         && block.after.get().is_none_or(|after| {

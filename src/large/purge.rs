@@ -40,7 +40,9 @@ impl Locked {
         // The ledger counts leased blocks as idle, and only this can make that true or correct it.
         self.recall(wanted);
         let mut released = 0;
-        while let Some(extent) = self.least_useful().filter(|_| released < wanted) {
+        while released < wanted
+            && let Some(extent) = self.least_useful()
+        {
             released += self.purge_extent(extent, wanted - released);
         }
         self.books().ledger().report();
@@ -59,20 +61,20 @@ impl Locked {
             .or_else(|| self.dirty.iter().take(RANGES_RANKED).min_by_key(rank))
     }
 
-    /// The idle pages of `extent` that can go without splitting a huge page, and so can come back as
+    /// Where `extent` may have idle pages that can go without splitting a huge page, and so can come back as
     /// one. A small heap has too few to choose by that.
     fn huge_part(&self, extent: &Extent) -> Option<Range<usize>> {
         let (whole, hull) = (os::inner(extent.range(), HUGE_PAGE), extent.hull());
         let part = whole.start.max(hull.start)..whole.end.min(hull.end);
         let pays = self.books().live()[1] >= WHOLE_PURGES_FROM && policy::huge_pages_allowed();
-        (pays && !extent.is_reserved() && extent.idle_within(part.clone()) != 0).then_some(part)
+        (pays && !extent.is_reserved() && !part.is_empty()).then_some(part)
     }
 
     /// Purges from the end, since blocks are cut from the front, and in whole huge pages.
     pub(super) fn purge_extent(&mut self, extent: &'static Extent, wanted: usize) -> usize {
         // A growing block counts on the range after it being whole.
         let may_split = !extent.is_reserved() && self.reserve_records().is_some();
-        let huge_part = self.huge_part(extent).filter(|_| may_split);
+        let huge_part = self.huge_part(extent).filter(|_| may_split).and_then(map::idle_hull);
         let is_coarse = wanted >= MIB || extent.is_reserved() || huge_part.is_some();
         let mut range = huge_part.unwrap_or(extent.hull());
         if extent.idle.get() > wanted {
